@@ -1,0 +1,24 @@
+"""Writing users' files without ever leaving half of one."""
+
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+
+def write_atomically(path: str | os.PathLike[str], content: str | bytes, *, private: bool = False) -> None:
+    """Replace the file in one step, keeping its permissions and any link to it. Text is UTF-8, newlines as given."""
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        scratch.touch(0o600 if private else 0o666)
+        if target.exists() and not private:
+            shutil.copymode(target, scratch)
+        with scratch.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,56 @@
+"""Which run a trace is, and what a skill remembers of the runs that taught it."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+IDENTITY_KEYS = ("ace.trace_identity", "trace_identity")
+
+
+@dataclass(frozen=True)
+class TraceIdentity:
+    """Names a run. Give one under `ace.trace_identity` in a trace dict or in a context's metadata."""
+
+    source_system: str
+    trace_id: str
+    display_name: str | None = None
+    trace_uid: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "trace_uid", self.uid)
+
+    @property
+    def uid(self) -> str:
+        return self.trace_uid or f"{self.source_system}:{self.trace_id}"
+
+
+@dataclass(frozen=True)
+class InsightSource:
+    """One occurrence: a run that added, changed or tagged a skill."""
+
+    trace_uid: str
+    source_system: str
+    trace_id: str
+    display_name: str | None = None
+    relation: str | None = None
+    sample_question: str | None = None
+    epoch: int | None = None
+    operation_type: str | None = None
+    error_identification: str | None = None
+    learning_text: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    @classmethod
+    def from_dict(cls, payload: Mapping[str, Any]) -> "InsightSource":
+        """Sources from before traces had ids get the system `legacy`, and their sample id or a hash as id."""
+        known = {field.name: payload[field.name] for field in fields(cls) if payload.get(field.name) not in (None, "")}
+        system, _, trace_id = str(known.get("trace_uid", "")).partition(":")
+        digest = hashlib.sha256(json.dumps(payload, sort_keys=True, default=str).encode()).hexdigest()[:16]
+        known["source_system"] = str(known.get("source_system") or system or "legacy")
+        known["trace_id"] = str(known.get("trace_id") or trace_id or payload.get("sample_id") or digest)
+        known["trace_uid"] = str(known.get("trace_uid") or f"{known['source_system']}:{known['trace_id']}")
+        return cls(**known)
