@@ -1,0 +1,111 @@
+"""Models on the providers' own SDKs. Each SDK is imported only when it is the one in use."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from pydantic_ai.models import Model, infer_model
+from pydantic_ai.profiles import ModelProfile
+from pydantic_ai.providers import Provider, infer_provider
+from pydantic_ai.settings import ModelSettings
+
+from ace.errors import ModelSetupError
+from ace.providers.registry import PROVIDERS, MissingKeyError
+
+if TYPE_CHECKING:
+    import httpx2
+    from openai import AsyncOpenAI
+
+REQUEST_TIMEOUT = 300.0
+NO_KEY = "no-key"  # the SDKs insist on a key, and would look for a real one
+
+
+def default_settings() -> ModelSettings:
+    return ModelSettings(timeout=REQUEST_TIMEOUT, max_retries=0)
+
+
+def openai_model(name: str, *, responses: bool = False) -> Model:
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    base_url = os.getenv("OPENAI_BASE_URL") or os.getenv("OPENAI_API_BASE")
+    key = os.getenv("OPENAI_API_KEY")
+    if not key and not base_url:
+        raise MissingKeyError(name, "OPENAI_API_KEY")
+    provider = OpenAIProvider(base_url=base_url or "https://api.openai.com/v1", api_key=key or NO_KEY)
+    return (OpenAIResponsesModel if responses else OpenAIChatModel)(
+        name, provider=provider, settings=default_settings()
+    )
+
+
+def anthropic_model(name: str, *, base_url: str | None = None, key: str | None = None) -> Model:
+    from anthropic import AsyncAnthropic
+    from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    if not key and PROVIDERS["anthropic"].key_status == "missing":
+        raise MissingKeyError(name, "ANTHROPIC_API_KEY")
+    base_url = base_url or os.getenv("ANTHROPIC_BASE_URL") or os.getenv("ANTHROPIC_API_BASE")
+    # The SDK adds /v1/messages, while proxies and LiteLLM's variable often include some of it.
+    root = (base_url or "https://api.anthropic.com").rstrip("/").removesuffix("/messages").removesuffix("/v1")
+    settings = AnthropicModelSettings(
+        **default_settings(), anthropic_cache_instructions=True, anthropic_cache_tool_definitions=True
+    )
+    client = AsyncAnthropic(api_key=key, base_url=root, max_retries=0)
+    return AnthropicModel(name, provider=AnthropicProvider(anthropic_client=client), settings=settings)
+
+
+def compatible_model(name: str, base_url: str, key: str | None, *, responses: bool = False) -> Model:
+    """A model on a LiteLLM proxy or any other OpenAI-compatible server."""
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.providers.litellm import LiteLLMProvider
+
+    provider = LiteLLMProvider(openai_client=compatible_client(base_url, key))
+    return (OpenAIResponsesModel if responses else OpenAIChatModel)(
+        name, provider=provider, settings=default_settings()
+    )
+
+
+def compatible_client(base_url: str, key: str | None, http_client: "httpx2.AsyncClient | None" = None) -> "AsyncOpenAI":
+    """OpenAI's client for a server that is not OpenAI's, so with nothing of the user's OpenAI account."""
+    from openai import AsyncOpenAI
+
+    client = AsyncOpenAI(base_url=base_url, api_key=key or NO_KEY, max_retries=0, http_client=http_client)
+    client.organization = client.project = None
+    return client
+
+
+def other_model(provider_name: str, name: str) -> Model:
+    """A model of any other provider that pydantic-ai has."""
+    provider = _bedrock(name) if provider_name == "bedrock" else infer_provider(provider_name)
+    plain = infer_model(f"{provider_name}:{name}", lambda _: provider)
+    settings: dict[str, Any] = {**default_settings()}
+    if "claude" in name and plain.profile.get("supports_cache"):
+        settings["cache"] = {"messages": False}
+    supported = {key: value for key, value in settings.items() if key not in plain.unsupported_settings}
+    with_settings: Any = type(plain)  # infer_model takes no settings, and every model class takes these arguments
+    profile = None if plain.profile.get("supports_tools", True) else without_tools()
+    model: Model = with_settings(name, provider=provider, settings=supported, profile=profile)
+    return model
+
+
+def without_tools() -> ModelProfile:
+    return ModelProfile(supports_tools=False, default_structured_output_mode="prompted")
+
+
+def _bedrock(name: str) -> Provider[Any]:
+    """boto3's retries and time-out can only be set on its client."""
+    from pydantic_ai.providers.bedrock import BedrockProvider  # first: its ImportError names the extra
+
+    # isort: split
+    import boto3  # type: ignore[import-untyped]
+    from botocore.config import Config  # type: ignore[import-untyped]
+    from botocore.exceptions import BotoCoreError, NoRegionError  # type: ignore[import-untyped]
+
+    config = Config(read_timeout=REQUEST_TIMEOUT, retries={"total_max_attempts": 1}, max_pool_connections=64)
+    try:
+        session = boto3.Session(region_name=os.getenv("AWS_REGION_NAME") or os.getenv("AWS_REGION"))
+        return BedrockProvider(bedrock_client=session.client("bedrock-runtime", config=config))
+    except NoRegionError:
+        raise MissingKeyError(name, "AWS_DEFAULT_REGION") from None
+    except BotoCoreError as error:
+        raise ModelSetupError(f"Cannot use the model {name}: {error}. Check the AWS configuration.") from error

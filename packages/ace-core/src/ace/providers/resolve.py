@@ -1,0 +1,140 @@
+"""From a model string to a pydantic-ai model that reaches the provider it names, and nobody else."""
+
+import os
+import re
+
+import pydantic_ai
+from pydantic_ai.exceptions import UserError
+from pydantic_ai.models import Model
+from pydantic_ai.providers import infer_provider_class
+
+from ace.errors import ModelSetupError
+from ace.providers import native
+from ace.providers.registry import INSTALL_LITELLM, PROVIDERS, PROXY_KEY, has_litellm
+
+_NATIVE_PREFIXES = {
+    **{name: name for name in ("anthropic", "azure", "bedrock", "cohere", "deepseek", "groq", "mistral", "openrouter")},
+    "azure_ai": "azure",
+    "vertex_ai": "google-cloud",
+}
+_OPENAI_PREFIXES = ("openai", "openai-chat", "openai-responses")
+_OPENAI_NAME = re.compile(r"openai/.+|(?:ft:)?(?:gpt-\d|chatgpt-|o\d(?![^-:]))[^/]*")
+_RESPONSES_ONLY = re.compile(r"(?:gpt-\d|o\d).*-(?:codex|pro|deep-research)\b")
+_CLAUDE_NAME = re.compile(r"claude-[^/@]+")
+
+
+def route(model: str) -> str:
+    """The `provider:name` form of a model string: as it is, with a native provider's prefix, or under `litellm:`."""
+    prefix, colon, _ = model.partition(":")
+    if prefix == "local" or (colon and _is_native(prefix)):
+        return model
+    prefix, slash, name = model.partition("/")
+    return f"{_NATIVE_PREFIXES[prefix]}:{name}" if slash and prefix in _NATIVE_PREFIXES else f"litellm:{model}"
+
+
+def provider_of(model: str) -> str:
+    """The name of the provider that a model string names, or "litellm" if only LiteLLM can tell."""
+    provider, _, name = route(model).partition(":")
+    if provider != "litellm":
+        return "openai" if provider in _OPENAI_PREFIXES else provider
+    if _OPENAI_NAME.fullmatch(name):
+        return "openai"
+    if _CLAUDE_NAME.fullmatch(name):
+        return "anthropic"
+    return name.partition("/")[0] if "/" in name else "litellm"
+
+
+def resolve_model(model: str | Model, *, base_url: str | None = None) -> Model:
+    """The model that a string names, with SDK retries off. No request is made, but imports can block for seconds.
+
+    Raises:
+        ModelSetupError: The name is unknown, or a key or an extra is missing.
+    """
+    pydantic_ai.BANNER_ENABLED = False  # its first-run banner also starts a daily version check
+    if isinstance(model, Model):
+        return model
+    model = model.strip()
+    provider, _, name = route(model).partition(":")
+    if provider == "local":
+        from ace.providers.local import local_model
+
+        return local_model(name)
+    if not name or name.endswith("/"):
+        raise ModelSetupError(f"{model!r} names no model. Give one such as gpt-4o-mini; `ace models` lists them.")
+    try:
+        if base_url:
+            return _at_url(model, provider, name, base_url)
+        if provider == "litellm":
+            return _litellm_route(name)
+        if provider in _OPENAI_PREFIXES:
+            return native.openai_model(name, responses=provider != "openai-chat")
+        if provider == "anthropic":
+            return native.anthropic_model(name)
+        return native.other_model(provider, name) if model == route(model) else _mapped(model, provider, name)
+    except (ImportError, UserError) as error:
+        # pydantic-ai's message names the extra or the variable, then suggests arguments that ACE does not have.
+        cause = re.sub(r" or pass it via .*| ?To try Pydantic AI.*", "", str(error), flags=re.DOTALL).rstrip(". \n")
+        raise ModelSetupError(f"Cannot use the model {model}: {cause}.") from error
+
+
+def _is_native(prefix: str) -> bool:
+    if prefix in ("litellm", "anthropic", *_OPENAI_PREFIXES):
+        return True
+    try:
+        infer_provider_class(prefix)
+    except ImportError:
+        return True
+    except (ValueError, UserError):
+        return False
+    return True
+
+
+def _litellm_route(name: str) -> Model:
+    if _OPENAI_NAME.fullmatch(name):
+        name = name.removeprefix("openai/")
+        return native.openai_model(name, responses=bool(_RESPONSES_ONLY.match(name)))
+    if _CLAUDE_NAME.fullmatch(name):
+        return native.anthropic_model(name)
+    return _through_litellm(name)
+
+
+def _through_litellm(name: str) -> Model:
+    if not has_litellm():
+        raise ModelSetupError(f"The model {name} is reached through LiteLLM, which is missing. Run: {INSTALL_LITELLM}")
+    from ace.providers.litellm_bridge import litellm_model
+
+    return litellm_model(name)
+
+
+def _mapped(model: str, provider: str, name: str) -> Model:
+    """A LiteLLM-style string with a native provider. LiteLLM serves it where the native client would not do."""
+    prefix = model.partition("/")[0]
+    # The native client ignores these, so it would send the data to another endpoint or project than the user set.
+    if os.getenv("VERTEXAI_PROJECT" if prefix == "vertex_ai" else f"{prefix.upper()}_API_BASE"):
+        return _through_litellm(model)
+    if prefix == "vertex_ai" and not name.startswith("gemini"):
+        return _through_litellm(model)
+    try:
+        return native.other_model(provider, name)
+    except (ImportError, UserError) as error:
+        # LiteLLM reads other variables for these two, so the native client's missing key proves nothing.
+        if has_litellm() and (isinstance(error, ImportError) or provider in ("azure", "cohere")):
+            return _through_litellm(model)
+        raise
+
+
+def _at_url(model: str, provider: str, name: str, base_url: str) -> Model:
+    """Only `provider:name` and `openai/name` let a provider's key go to the URL. Other strings are sent whole."""
+    if not re.match(r"https?://[^/\s]", base_url, re.IGNORECASE):
+        raise ModelSetupError("The base URL must begin with http:// or https://, as in http://localhost:4000/v1.")
+    proxy_key = os.getenv(PROXY_KEY)
+    if model.startswith("openai/"):
+        provider, name = "openai", model.removeprefix("openai/")
+    elif provider == "litellm" or model != route(model):
+        return native.compatible_model(model.removeprefix("litellm:"), base_url, proxy_key)
+    info = PROVIDERS.get("openai" if provider in _OPENAI_PREFIXES else provider)
+    variable = info.key_variable if info else f"{provider.upper()}_API_KEY"
+    key = proxy_key or os.getenv(variable or "")
+    if provider == "anthropic":
+        return native.anthropic_model(name, base_url=base_url, key=key or native.NO_KEY)
+    return native.compatible_model(name, base_url, key, responses=provider == "openai-responses")
