@@ -1,0 +1,118 @@
+"""The event loop on which async steps run when their caller is a plain thread.
+
+The loop lasts as long as the process, since clients bind to it. Its thread comes and goes with the work.
+"""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from . import threads
+from .errors import as_failure
+
+T = TypeVar("T")
+
+# An async step that calls a blocking `run()` holds up its own loop, so that run's steps get the next one.
+_depth: ContextVar[int] = ContextVar("loop_depth", default=0)
+
+
+class _Executor(ThreadPoolExecutor):
+    """Keeps `asyncio.to_thread` and name look-ups working at interpreter exit. asyncio insists on this base class."""
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+
+        def work() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(fn(*args, **kwargs))
+                except BaseException as error:  # noqa: BLE001 - raised again by the future
+                    future.set_exception(error)
+
+        threads.spawn(work)
+        return future
+
+
+class _Host:
+    """An event loop that is running whenever it has a task."""
+
+    def __init__(self) -> None:
+        self.loop = asyncio.new_event_loop()
+        self.loop.set_default_executor(_Executor())
+        self._lock = threading.Lock()
+        self._serving = False
+        self._wanted = False
+
+    def call_soon(self, callback: Callable[[], object]) -> None:
+        self.loop.call_soon_threadsafe(callback)
+        self._wanted = True
+        if not self._serving and not threads.try_spawn(lambda: self._serve(threads.IDLE_SECONDS)):
+            self._serve(0.001)
+
+    def _serve(self, linger: float) -> None:
+        while self._wanted and self._lock.acquire(blocking=False):
+            self._serving = True
+            try:
+                while self._wanted or asyncio.all_tasks(self.loop):
+                    self._wanted = False
+                    self.loop.call_later(linger, self.loop.stop)
+                    self.loop.run_forever()
+            finally:
+                self._lock.release()
+                self._serving = False
+
+
+_hosts: dict[int, _Host] = {}
+
+
+def _disown_hosts() -> None:
+    for host in _hosts.values():
+        # The child shares the parent's selector: closing the loop here would leave the parent's deaf.
+        host.loop.close = lambda: None  # type: ignore[method-assign]
+    _hosts.clear()
+
+
+threads.after_fork(_disown_hosts)
+
+
+def wait_for(awaitable: Awaitable[object]) -> object:
+    """Await on the engine's loop and block until done. An interrupt cancels the awaitable."""
+    depth = _depth.get()
+    host = _hosts.get(depth) or _hosts.setdefault(depth, _Host())
+    variables = copy_context()
+    finished: SimpleQueue[asyncio.Task[tuple[object, BaseException | None]]] = SimpleQueue()
+    tasks: list[asyncio.Task[tuple[object, BaseException | None]]] = []
+
+    async def attempt() -> tuple[object, BaseException | None]:
+        outer = _depth.set(depth + 1)
+        try:
+            return await awaitable, None
+        except asyncio.CancelledError as error:
+            return None, as_failure(error)
+        except BaseException as error:  # noqa: BLE001 - raised again in the caller; here SystemExit would stop the loop
+            return None, error
+        finally:
+            _depth.reset(outer)
+
+    def start() -> None:
+        tasks.append(host.loop.create_task(attempt(), context=variables))
+        tasks[0].add_done_callback(finished.put)
+
+    def cancel() -> None:
+        for task in tasks:
+            task.cancel()
+
+    try:
+        host.call_soon(start)
+        value, error = threads.take(finished).result()
+    except BaseException:
+        host.call_soon(cancel)
+        raise
+    threads.adopt(variables)
+    if error is not None:
+        raise error
+    return value
