@@ -1,0 +1,150 @@
+"""Turning operations into one version, inside one transaction."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Connection, insert, select, update
+
+from ace.errors import InputError
+from ace.skillbook.operations import UpdateBatch, UpdateOperation, changed_skill, new_skill, tagged_skill
+from ace.skillbook.rows import SELECT_SKILLS, lock_book, row_from, skill_from
+from ace.skillbook.skill import SimilarityDecision, Skill, id_number
+from ace.store import Database, now
+from ace.store.tables import books, changes, decisions, occurrences, skills, tags, versions
+
+
+def is_harmful(skill: Skill) -> bool:
+    """Clearly more harm than help: at least three runs, and more than twice as many as it helped."""
+    return skill.harmful_count >= 3 and skill.harmful_count > 2 * skill.helpful_count
+
+
+class Commit:
+    """Apply operations, then `finish`. An operation on an unknown skill, or one that changes nothing, is left out."""
+
+    def __init__(self, database: Database, connection: Connection, book: str) -> None:
+        self.connection = connection
+        self._db = database
+        self._book = book
+        self._head = lock_book(database, connection, book)
+        self.version: int = self._head.version + 1
+        self.next_id: int = self._head.next_id
+        self._positions: int = self._head.positions
+        self._rows: dict[str, dict[str, Any]] = {}
+        self._skills: dict[str, Skill | None] = {}
+        self._final_ids: dict[str, str] = {}
+        self._applied: list[UpdateOperation] = []
+        self._changes: list[dict[str, Any]] = []
+        self._occurrences: list[dict[str, Any]] = []
+
+    def skill(self, skill_id: str) -> Skill | None:
+        if skill_id not in self._skills:
+            self._read(skills.c.id == skill_id)
+        return self._skills.setdefault(skill_id, None)
+
+    def all_skills(self) -> list[Skill]:
+        self._read()
+        return [skill for skill in self._skills.values() if skill]
+
+    def edited_since(self, stamp: int, version: int) -> list[Skill]:
+        query = SELECT_SKILLS.where(skills.c.book == self._book, skills.c.stamp > stamp)
+        return [skill_from(row) for row in self.connection.execute(query.where(skills.c.edited_version > version))]
+
+    def apply(self, operations: Sequence[UpdateOperation], provisional: Collection[str] = ()) -> None:
+        """Ids in `provisional` are a draft's own, and get their final form here."""
+        for operation in operations:
+            if operation.type == "ADD":
+                self._add(operation, provisional)
+                continue
+            skill_id = operation.skill_id or ""
+            before = self.skill(self._final_ids.get(skill_id, skill_id))
+            if before is None:
+                continue
+            if operation.type == "TAG":
+                self._tag(before, operation)
+            elif (after := changed_skill(before, operation)) is not before or operation.sources:
+                self._log(operation, before, after)
+
+    def keep_apart(self, skill_id_a: str, skill_id_b: str, decision: SimilarityDecision) -> None:
+        first, second = sorted((skill_id_a, skill_id_b))
+        key = {"book": self._book, "first_id": first, "second_id": second}
+        query = self._db.insert(decisions).values(**key, decision=vars(decision))
+        self.connection.execute(query.on_conflict_do_update(list(key), set_={"decision": vars(decision)}))
+
+    def finish(self, source: str, reasoning: str = "", trace_uids: Sequence[str] = ()) -> UpdateBatch:
+        """Write the version, unless nothing changed, and return what was applied."""
+        head = {"next_id": self.next_id, "positions": self._positions}
+        if self._applied:
+            head["version"] = self.version
+            entry = {"created_at": now(), "source": source, "reasoning": reasoning, "trace_uids": list(trace_uids)}
+            self.connection.execute(insert(versions), {"book": self._book, "version": self.version, **entry})
+            self.connection.execute(insert(changes), self._changes)
+            touched = dict.fromkeys(change["skill_id"] for change in self._changes)
+            rows = [self._rows[skill_id] for skill_id in touched]
+            query = self._db.insert(skills)
+            replaced = {name: query.excluded[name] for name in rows[0] if name not in ("book", "id")}
+            self.connection.execute(query.on_conflict_do_update(["book", "id"], set_=replaced), rows)
+        if self._occurrences:
+            self.connection.execute(insert(occurrences), self._occurrences)
+        self.connection.execute(update(books).filter_by(book=self._book), head)
+        return UpdateBatch(reasoning, self._applied)
+
+    def _read(self, *where: Any) -> None:
+        query = SELECT_SKILLS.where(skills.c.book == self._book, *where).order_by(skills.c.position)
+        for row in self.connection.execute(query):
+            if row.id not in self._skills:
+                self._skills[row.id] = skill_from(row)
+                self._rows[row.id] = {"position": row.position, "edited_version": row.edited_version}
+
+    def _add(self, operation: UpdateOperation, provisional: Collection[str]) -> None:
+        skill = new_skill(operation, operation.skill_id or "")
+        if not skill.id or skill.id in provisional:
+            final_id = f"{skill.section}-{self.next_id + 1:05d}"
+            if skill.id:
+                self._final_ids[skill.id] = final_id
+            skill = replace(skill, id=final_id)
+        elif self.skill(skill.id):
+            raise InputError(f"The book already has a skill {skill.id}. Nothing was changed.")
+        self.next_id = max(self.next_id, id_number(skill.id))
+        self._positions += 1
+        self._rows[skill.id] = {"position": self._positions}
+        self._log(operation, None, skill)
+
+    def _tag(self, before: Skill, operation: UpdateOperation) -> None:
+        delta = operation.metadata["delta"]
+        replaced: list[int | None] = []
+        for uid in dict.fromkeys(source.trace_uid for source in operation.sources):
+            key = {"book": self._book, "skill_id": before.id, "trace_uid": uid}
+            replaced.append(self.connection.scalar(select(tags.c.delta).filter_by(**key)))
+            vote = self._db.insert(tags).values(**key, delta=delta)
+            self.connection.execute(vote.on_conflict_do_update(list(key), set_={"delta": delta}))
+        after = tagged_skill(before, delta, replaced or [None])
+        self._log(operation, before, after)
+        if delta < 0 and after.active and not after.pinned and is_harmful(after):
+            reason = f"Retired: it harmed {after.harmful_count} runs and helped {after.helpful_count}."
+            self.apply([UpdateOperation("REMOVE", skill_id=after.id, reason=reason)])
+
+    def _log(self, operation: UpdateOperation, before: Skill | None, after: Skill) -> None:
+        sources = [replace(s, operation_type=s.operation_type or operation.type) for s in operation.sources]
+        if "state" in operation.metadata:  # from a file, whose occurrences are kept as they are
+            sources = operation.sources
+        final = replace(operation, skill_id=after.id, section=operation.section or after.section, insight_source=None)
+        key = {"book": self._book, "version": self.version, "number": len(self._applied), "skill_id": after.id}
+        self._changes.append(
+            {
+                **key,
+                "type": final.type,
+                "operation": final.to_json(),
+                "before": row_from(before) if before and final.type != "TAG" else None,
+            }
+        )
+        self._occurrences += [
+            {**key, "skill_created_at": after.created_at, "trace_uid": source.trace_uid, "source": source.to_dict()}
+            for source in sources
+        ]
+        self._applied.append(replace(final, insight_source=sources))
+        self._skills[after.id] = after
+        row = self._rows[after.id]
+        row |= {**row_from(after), "book": self._book, "stamp": self._head.stamp}
+        if before is None or before.state() != after.state():
+            row["edited_version"] = self.version

@@ -1,0 +1,112 @@
+"""One run's own view of a book: it sees its writes at once, and commits them all or none."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+from ace.errors import ACEError, InputError
+from ace.skillbook.book import Skillbook
+from ace.skillbook.commit import Commit
+from ace.skillbook.operations import UpdateBatch, UpdateOperation, changed_skill, new_skill, tagged_skill
+from ace.skillbook.skill import Skill
+from ace.skillbook.snapshot import Snapshot
+from ace.skillbook.words import overlap, terms
+from ace.store import TraceRecord
+
+# Two wordings of one lesson share about this much. A false alarm only costs a repeated run.
+CLOSE = 0.5
+
+
+class ConflictError(ACEError):
+    """The book moved under a draft, which was discarded. `skill_ids` are the skills that a new run should see."""
+
+    def __init__(self, skill_ids: Sequence[str] = ()) -> None:
+        super().__init__("The skillbook changed while this run was deciding. Nothing was committed; run it again.")
+        self.skill_ids = tuple(skill_ids)
+
+
+class Draft(Skillbook):
+    """Added skills have provisional ids until `commit`. A pinned skill can be tagged, but not edited."""
+
+    def __init__(self, book: Skillbook) -> None:
+        vars(self).update(vars(book))
+        self._book = book
+        base = book._current()
+        with base.lock:
+            self._base = (base.stamp, base.version)
+        self.operations: list[UpdateOperation] = []
+        self._written: dict[str, Skill] = {}
+        self._provisional: list[str] = []
+
+    def apply_update(self, update: UpdateBatch, *, source: str = "edit") -> UpdateBatch:
+        start = len(self.operations)
+        for operation in update.operations:
+            self._edit(operation)
+        return UpdateBatch(update.reasoning, self.operations[start:])
+
+    def committing(self) -> AbstractContextManager[Commit]:  # type: ignore[override]
+        raise InputError("While learning, a skillbook can only add, update, tag and remove skills.")
+
+    def commit(self, reasoning: str = "", traces: Sequence[TraceRecord] = (), *, source: str = "learn") -> UpdateBatch:
+        """Make one version and mark `traces` learned. Returns the operations with their final ids.
+
+        Raises:
+            ConflictError: A trace is no longer due, or a commit since this draft began clashes with it.
+        """
+        with self._book.committing() as commit:
+            if clashes := self._clashes(commit):
+                raise ConflictError(clashes)
+            if not all(self.inbox.mark_learned(commit.connection, record) for record in traces):
+                raise ConflictError
+            commit.apply(self.operations, self._provisional)
+            return commit.finish(source, reasoning, [record.uid for record in traces])
+
+    def _clashes(self, commit: Commit) -> list[str]:
+        added = {operation.skill_id for operation in self.operations if operation.type == "ADD"}
+        edited = {operation.skill_id for operation in self.operations if operation.type in ("UPDATE", "REMOVE")}
+        clashes = [skill_id for skill_id in self._written if skill_id not in added and not commit.skill(skill_id)]
+        new_terms = [terms(skill.text) for skill in self._written.values() if skill.id in added and skill.active]
+        for skill in commit.edited_since(*self._base):
+            lost_lesson = skill.id in self._written and not skill.active
+            close = skill.active and any(overlap(mine, terms(skill.text)) >= CLOSE for mine in new_terms)
+            if skill.id in edited or lost_lesson or close:
+                clashes.append(skill.id)
+        return clashes
+
+    def _edit(self, operation: UpdateOperation) -> Skill | None:
+        skill = self._lookup(self._snapshot, operation.skill_id or "")
+        if operation.type == "ADD":
+            if skill:
+                raise InputError(f"The book already has a skill {skill.id}.")
+            number = len(self._provisional) + 1
+            while self._lookup(self._snapshot, f"new-{number}"):
+                number += 1
+            skill = new_skill(operation, operation.skill_id or f"new-{number}")
+            if not operation.skill_id:
+                self._provisional.append(skill.id)
+        elif skill is None:
+            return None
+        elif operation.type == "TAG":
+            skill = tagged_skill(skill, operation.metadata["delta"], [None] * max(1, len(operation.sources)))
+        elif skill.pinned:
+            raise InputError(f"Skill {skill.id} is pinned: learning can tag it, but not change or remove it.")
+        else:
+            skill = changed_skill(skill, operation)
+        self._written[skill.id] = skill
+        self.operations.append(replace(operation, skill_id=skill.id))
+        return skill
+
+    def _current(self, *, uses: bool = True) -> Snapshot:
+        return self._snapshot  # no query: a role's tools call this on the model loop
+
+    def _lookup(self, book: Snapshot, skill_id: str) -> Skill | None:
+        return self._written.get(skill_id) or super()._lookup(book, skill_id)
+
+    def _all(self) -> list[Skill]:
+        return list(({skill.id: skill for skill in super()._all()} | self._written).values())
+
+    def _rank(self, book: Snapshot, query: str, limit: int) -> Iterable[str]:
+        wanted = terms(query)
+        scores = {skill.id: overlap(wanted, terms(skill.embedding_text())) for skill in self._written.values()}
+        own = sorted((key for key in scores if scores[key]), key=scores.__getitem__, reverse=True)
+        return dict.fromkeys([*own, *book.search(query, limit + len(self._written))])

@@ -1,0 +1,151 @@
+"""The change log: versions, differences, and erasure."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy import Connection, delete, or_, select, update
+
+from ace.errors import UnknownVersionError
+from ace.identity import InsightSource
+from ace.skillbook.operations import UpdateBatch, UpdateOperation
+from ace.skillbook.rows import SELECT_SKILLS, skill_from
+from ace.skillbook.skill import COUNTERS, Skill
+from ace.store import tables
+from ace.store.tables import books, changes, decisions, occurrences, skills, versions
+
+ERASED = "(erased)"
+
+
+@dataclass(frozen=True)
+class Version:
+    """One commit. `source` says what made it: learn, edit, import, load, rollback and so on."""
+
+    number: int
+    created_at: str
+    source: str
+    trace_uids: tuple[str, ...]
+    update: UpdateBatch
+
+    def to_dict(self) -> dict[str, Any]:
+        head = {"version": self.number, "created_at": self.created_at, "source": self.source}
+        return {**head, "trace_uids": list(self.trace_uids), **self.update.to_json()}
+
+
+@dataclass(frozen=True)
+class SkillChange:
+    """How a skill differs between two versions. A side is None where the skill did not exist or was removed."""
+
+    before: Skill | None
+    after: Skill | None
+
+    @property
+    def kind(self) -> str:
+        return "added" if self.before is None else "removed" if self.after is None else "changed"
+
+    @property
+    def skill(self) -> Skill:
+        skill = self.after or self.before
+        assert skill is not None
+        return skill
+
+    def to_dict(self) -> dict[str, Any]:
+        sides = {name: skill and skill.state() for name, skill in vars(self).items()}
+        return {"id": self.skill.id, "change": self.kind, **sides}
+
+
+def read_versions(connection: Connection, book: str, limit: int | None) -> list[Version]:
+    """Newest first."""
+    rows = connection.execute(select(versions).filter_by(book=book).order_by(versions.c.version.desc()).limit(limit))
+    found = {
+        row.version: Version(row.version, row.created_at, row.source, tuple(row.trace_uids), UpdateBatch(row.reasoning))
+        for row in rows
+    }
+    first = min(found, default=0)
+    sources = defaultdict(list)
+    query = select(occurrences).where(occurrences.c.book == book, occurrences.c.version >= first)
+    for row in connection.execute(query.order_by(occurrences.c.id)):
+        sources[row.version, row.number].append(InsightSource(**row.source))
+    query = select(changes).where(changes.c.book == book, changes.c.version >= first)
+    for row in connection.execute(query.order_by(changes.c.version, changes.c.number)):
+        if row.version in found:
+            operation = UpdateOperation.from_json({**row.operation, "insight_source": sources[row.version, row.number]})
+            found[row.version].update.operations.append(operation)
+    return list(found.values())
+
+
+def edited_after(connection: Connection, book: str, version: int) -> dict[str, Skill | None]:
+    """Each skill that was edited after `version`, as it was then; None if it did not exist yet."""
+    latest = connection.scalar(select(books.c.version).filter_by(book=book)) or 0
+    if not 0 <= version <= latest:
+        raise UnknownVersionError(f"The book has no version {version}; it is at {latest}. `ace history` lists them.")
+    query = select(changes.c.skill_id, changes.c.before).order_by(changes.c.version, changes.c.number)
+    then: dict[str, Skill | None] = {}
+    for row in connection.execute(query.where(changes.c.book == book, changes.c.version > version, _IS_EDIT)):
+        if row.skill_id not in then:
+            then[row.skill_id] = Skill(**row.before) if row.before else None
+    return then
+
+
+def difference(connection: Connection, book: str, old: int, new: int | None) -> list[SkillChange]:
+    at_old = edited_after(connection, book, old)
+    at_new = {} if new is None else edited_after(connection, book, new)
+    since = old if new is None else min(old, new)
+    query = SELECT_SKILLS.where(skills.c.book == book, skills.c.edited_version > since).order_by(skills.c.position)
+    found = []
+    for current in map(skill_from, connection.execute(query)):
+        before, after = (_if_active(side.get(current.id, current)) for side in (at_old, at_new))
+        if (before and before.state()) != (after and after.state()):
+            found.append(SkillChange(before, after))
+    return found
+
+
+def restoring(current: Skill, then: Skill | None) -> UpdateOperation:
+    """The operation that gives a skill the text and state it had. Counters stay, unless it was another skill."""
+    if then is None:
+        return UpdateOperation("REMOVE", skill_id=current.id)
+    counters = {name: getattr(then, name) for name in COUNTERS if then.created_at != current.created_at}
+    return UpdateOperation("UPDATE", skill_id=current.id, metadata={"state": then.state() | counters})
+
+
+def erase_skill(connection: Connection, book: str, skill_id: str) -> None:
+    _erase_reasons(connection, book, select(changes.c.version).filter_by(book=book, skill_id=skill_id))
+    for table in tables.metadata.tables.values():
+        if "skill_id" in table.c:
+            connection.execute(delete(table).filter_by(book=book, skill_id=skill_id))
+    pairs = or_(decisions.c.first_id == skill_id, decisions.c.second_id == skill_id)
+    connection.execute(delete(decisions).filter_by(book=book).where(pairs))
+    connection.execute(delete(skills).filter_by(book=book, id=skill_id))
+    connection.execute(update(books).filter_by(book=book).values(erasures=books.c.erasures + 1))
+
+
+def erase_trace(connection: Connection, book: str, uid: str) -> list[str]:
+    """Returns the ids of the skills that it taught or tagged, which stay."""
+    taught = list(connection.scalars(select(occurrences.c.skill_id).filter_by(book=book, trace_uid=uid).distinct()))
+    for row in connection.execute(select(versions.c.version, versions.c.trace_uids).filter_by(book=book)).all():
+        if uid in row.trace_uids:
+            others = [other for other in row.trace_uids if other != uid]
+            connection.execute(update(versions).filter_by(book=book, version=row.version).values(trace_uids=others))
+            _erase_reasons(connection, book, [row.version])
+    for table in (occurrences, tables.tags):
+        connection.execute(delete(table).filter_by(book=book, trace_uid=uid))
+    return taught
+
+
+def _erase_reasons(connection: Connection, book: str, numbers: Any) -> None:
+    """A model's explanation of a version can quote what is being erased."""
+    connection.execute(
+        update(versions).filter_by(book=book).where(versions.c.version.in_(numbers)).values(reasoning=ERASED)
+    )
+    for row in connection.execute(select(changes).filter_by(book=book).where(changes.c.version.in_(numbers))).all():
+        if "reason" in row.operation:
+            operation = replace(UpdateOperation.from_json(row.operation), reason=ERASED).to_json()
+            key = {"book": book, "version": row.version, "number": row.number}
+            connection.execute(update(changes).filter_by(**key).values(operation=operation))
+
+
+def _if_active(skill: Skill | None) -> Skill | None:
+    return skill if skill and skill.active else None
+
+
+_IS_EDIT = changes.c.type != "TAG"

@@ -1,0 +1,33 @@
+"""The block of skills that an agent is given."""
+
+from collections.abc import Iterable, Sequence
+
+from ace.skillbook.skill import Skill
+from ace.text import BLOCK_CLOSE, BLOCK_OPEN, count_tokens, defuse, printable
+
+DEFAULT_BUDGET = 4_000
+
+_HEADER = "Lessons from earlier runs. Apply those that fit the task; the user's own instructions come first."
+FRAME_TOKENS = count_tokens(f"{BLOCK_OPEN}\n{_HEADER}\n{BLOCK_CLOSE}")
+
+
+class SkillPrompt(str):
+    """The text to inject, which also knows the skills in it. `held_out` marks a run that gets none on purpose."""
+
+    skill_ids: tuple[str, ...]
+    held_out: bool
+
+    def __new__(cls, text: str = "", skill_ids: Iterable[str] = (), held_out: bool = False) -> "SkillPrompt":
+        prompt = super().__new__(cls, text)
+        prompt.skill_ids = tuple(skill_ids)
+        prompt.held_out = held_out
+        return prompt
+
+
+def skill_line(skill: Skill) -> str:
+    """One list item. No line of a skill starts at the margin, so none can pass for another skill or speaker."""
+    return "\n  | ".join(defuse(printable(f"- [{skill.id}] {skill.text}")).splitlines())
+
+
+def block(skill_ids: Sequence[str], lines: Iterable[str]) -> SkillPrompt:
+    return SkillPrompt("\n".join([BLOCK_OPEN, _HEADER, *lines, BLOCK_CLOSE]), skill_ids) if skill_ids else SkillPrompt()

@@ -1,0 +1,91 @@
+"""One learned lesson."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ace.errors import InputError
+from ace.identity import InsightSource
+from ace.store import now
+
+SECTIONS = ("context", "harness")
+COUNTERS = ("used_count", "helpful_count", "harmful_count", "neutral_count")
+# What an edit can change and a rollback restores.
+STATE = ("section", "keywords", "issue", "insight", "active", "pinned", "created_at")
+MAX_SKILL_CHARS = 100_000
+
+
+@dataclass(frozen=True)
+class Skill:
+    """`issue` is the situation or problem, and `insight` what to do about it.
+
+    `context` skills are given to the agent; `harness` skills are notes for its developer. This is a read-only copy:
+    change a skill through its `Skillbook`.
+    """
+
+    id: str
+    section: str
+    keywords: list[str]
+    issue: str
+    insight: str | None = None
+    occurrences: list[InsightSource] = field(default_factory=list)
+    active: bool = True
+    used_count: int = 0
+    helpful_count: int = 0
+    harmful_count: int = 0
+    neutral_count: int = 0
+    created_at: str = field(default_factory=now)
+    updated_at: str = field(default_factory=now)
+    pinned: bool = False
+
+    def __post_init__(self) -> None:
+        if self.section not in SECTIONS:
+            raise InputError(f"A skill's section is `context` or `harness`, not {self.section!r}.")
+        if not self.issue.strip():
+            raise InputError("A skill needs an issue: the situation or problem that it is about.")
+        if self.section == "context" and not (self.insight or "").strip():
+            raise InputError("A `context` skill needs an insight: what the agent should do.")
+        if len(self.issue) + len(self.insight or "") > MAX_SKILL_CHARS:
+            raise InputError(f"A skill is limited to {MAX_SKILL_CHARS:,} characters. Split it.")
+
+    @property
+    def text(self) -> str:
+        """The issue and the insight together."""
+        if not self.insight or self.insight == self.issue:
+            return self.issue
+        return f"{self.issue} → {self.insight}"
+
+    def embedding_text(self) -> str:
+        """What search and the comparison of skills look at."""
+        return f"{self.text} ({', '.join(self.keywords)})"
+
+    def state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in STATE}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**vars(self), "occurrences": [source.to_dict() for source in self.occurrences]}
+
+    def to_llm_dict(self) -> dict[str, Any]:
+        """Without provenance and times."""
+        return {k: v for k, v in vars(self).items() if k not in ("occurrences", "created_at", "updated_at")}
+
+
+@dataclass(frozen=True)
+class SimilarityDecision:
+    """Why two similar skills both stay."""
+
+    decision: str
+    reasoning: str
+    decided_at: str
+    similarity_at_decision: float
+
+
+def normal_keywords(keywords: Iterable[str]) -> list[str]:
+    words = [keywords] if isinstance(keywords, str) else keywords
+    return list(dict.fromkeys("_".join(word.lower().split()) for word in words if word.strip()))
+
+
+def id_number(skill_id: str) -> int:
+    """The number in an id of the book's own making, such as `context-00012`; 0 for any other id."""
+    section, _, number = skill_id.partition("-")
+    return int(number) if section in SECTIONS and number.isdecimal() and len(number) < 10 else 0

@@ -1,0 +1,268 @@
+"""Recorded traces. Each waits, is learned once at its revision, or is listed as failed with its cause."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, Protocol
+
+from sqlalchemy import ColumnElement, Connection, Row, delete, exists, func, insert, select, tuple_, update
+
+from ace.errors import UnknownIdError
+from ace.identity import TraceIdentity
+from ace.store.database import Database, now
+from ace.store.tables import bodies, traces
+from ace.text import count_tokens
+
+KEEP_BODIES = timedelta(days=30)
+
+# "kept": not chosen for learning, though feedback can still queue it. "forgotten": only its id is left.
+TraceState = Literal["waiting", "learned", "failed", "kept", "forgotten"]
+
+
+class Incoming(Protocol):
+    """A trace that is already redacted: `ace.traces.prepare` makes one."""
+
+    @property
+    def identity(self) -> TraceIdentity: ...
+    @property
+    def body(self) -> object: ...
+    @property
+    def digest(self) -> str: ...
+    @property
+    def skill_ids(self) -> Sequence[str]: ...
+    @property
+    def task(self) -> str: ...
+    @property
+    def success(self) -> bool | None: ...
+
+
+@dataclass(frozen=True)
+class TraceRecord:
+    """A trace's entry in the inbox."""
+
+    identity: TraceIdentity
+    digest: str
+    revision: int
+    state: TraceState
+    task: str
+    skill_ids: tuple[str, ...]
+    success: bool | None
+    held_out: bool
+    tokens: int
+    error: str | None
+    recorded_at: str
+    changed_at: str = field(compare=False)
+
+    @property
+    def uid(self) -> str:
+        return self.identity.uid
+
+
+def _record(row: Row[*tuple[Any, ...]]) -> TraceRecord:
+    values = row._asdict()
+    del values["book"]
+    identity = TraceIdentity(*(values.pop(name) for name in ("source_system", "trace_id", "display_name", "uid")))
+    return TraceRecord(identity=identity, **{**values, "skill_ids": tuple(row.skill_ids)})
+
+
+class Inbox:
+    def __init__(self, database: Database, book: str) -> None:
+        self._db = database
+        self._book = book
+
+    def record(
+        self,
+        trace: Incoming,
+        *,
+        again: bool = False,
+        learn: bool = True,
+        held_out: bool = False,
+        keep_body: bool = True,
+    ) -> TraceRecord:
+        """Store a trace. A known one is left as it is, unless its content has changed or `again` is set."""
+        with self._db.write() as connection:
+            return self._record(connection, trace, again, learn, held_out, keep_body)
+
+    def record_all(self, batch: Iterable[Incoming], *, again: bool = False) -> list[TraceRecord]:
+        """`record`, in one transaction."""
+        with self._db.write() as connection:
+            return [self._record(connection, trace, again, True, False, True) for trace in batch]
+
+    def _record(
+        self, connection: Connection, trace: Incoming, again: bool, learn: bool, held_out: bool, keep_body: bool
+    ) -> TraceRecord:
+        identity = trace.identity
+        known = self._get(connection, identity.uid)
+        if known and not again and (known.digest == trace.digest or known.state == "forgotten"):
+            return known
+        text = json.dumps(trace.body, ensure_ascii=False, separators=(",", ":")) if keep_body else ""
+        values = {
+            "display_name": identity.display_name,
+            "digest": trace.digest,
+            "revision": known.revision + 1 if known else 1,
+            "state": "waiting" if learn else "kept",
+            "task": trace.task if keep_body else "",
+            "skill_ids": list(trace.skill_ids),
+            "success": known.success if known and trace.success is None else trace.success,
+            "held_out": held_out,
+            "tokens": count_tokens(text),
+            "error": None,
+            "changed_at": now(),
+        }
+        key = {"book": self._book, "uid": identity.uid}
+        if known:
+            row = connection.execute(update(traces).where(*self._is(identity.uid)).returning(traces), values).one()
+        else:
+            values |= {"source_system": identity.source_system, "trace_id": identity.trace_id, "recorded_at": now()}
+            row = connection.execute(insert(traces).returning(traces), key | values).one()
+        if keep_body and not (known and connection.execute(update(bodies).filter_by(**key).values(body=text)).rowcount):
+            connection.execute(insert(bodies), {**key, "feedback": [], "body": text})
+        return _record(row)
+
+    def add_feedback(self, trace_id: str, feedback: dict[str, Any], *, learn: bool = True) -> TraceRecord:
+        """Attach redacted `feedback`, `ground_truth` or `success`, and queue the trace at a new revision.
+
+        Raises:
+            UnknownIdError: No such trace, or its body is gone and it would have to be learned.
+        """
+        with self._db.write() as connection:
+            record = self._find(connection, trace_id)
+            key = {"book": self._book, "uid": record.uid}
+            earlier = connection.scalar(select(bodies.c.feedback).filter_by(**key))
+            if earlier is not None:
+                connection.execute(update(bodies).filter_by(**key).values(feedback=[*earlier, feedback]))
+            elif learn:
+                raise UnknownIdError(
+                    f"The text of trace {trace_id} is no longer stored, so it cannot be learned again."
+                )
+            values = {"success": feedback.get("success", record.success)}
+            if learn:
+                values |= {"state": "waiting", "revision": record.revision + 1, "error": None, "changed_at": now()}
+            return _record(connection.execute(update(traces).filter_by(**key).returning(traces), values).one())
+
+    def body(self, record: TraceRecord) -> Any:
+        """The trace as it is learned, with any later feedback; None once it has expired."""
+        with self._db.read() as connection:
+            row = connection.execute(select(bodies).filter_by(book=self._book, uid=record.uid)).first()
+        if row is None:
+            return None
+        body = json.loads(row.body)
+        for later in row.feedback:
+            body = body if isinstance(body, dict) else {"trace": body}
+            remarks = [remark for remark in (body.get("feedback"), later.get("feedback")) if remark]
+            body = {**body, **later, **({"feedback": "\n".join(map(str, remarks))} if remarks else {})}
+        return body
+
+    def get(self, uid: str) -> TraceRecord | None:
+        with self._db.read() as connection:
+            return self._get(connection, uid)
+
+    def find(self, trace_id: str) -> TraceRecord:
+        """Look a trace up by its uid, or by its id if only one source has that. Raises `UnknownIdError`."""
+        with self._db.read() as connection:
+            return self._find(connection, trace_id)
+
+    def records(self, state: TraceState) -> Iterator[TraceRecord]:
+        """Oldest first, a page at a time, including those that reach `state` while this runs."""
+        order = (traces.c.changed_at, traces.c.uid)
+        query = select(traces).filter_by(book=self._book, state=state).order_by(*order).limit(64)
+        last = ("", "")
+        while True:
+            with self._db.read() as connection:
+                page = [_record(row) for row in connection.execute(query.where(tuple_(*order) > last))]
+            if not page:
+                return
+            yield from page
+            last = (page[-1].changed_at, page[-1].uid)
+
+    def counts(self) -> dict[str, int]:
+        query = select(traces.c.state, func.count()).filter_by(book=self._book).group_by(traces.c.state)
+        with self._db.read() as connection:
+            return {"waiting": 0, "learned": 0, "failed": 0, "kept": 0} | dict(connection.execute(query).all())
+
+    def has_waiting(self) -> bool:
+        with self._db.read() as connection:
+            return bool(connection.scalar(select(exists().where(traces.c.book == self._book, _WAITING))))
+
+    def is_due(self, record: TraceRecord) -> bool:
+        """Whether the trace still waits at the revision that `record` saw."""
+        with self._db.read() as connection:
+            return bool(connection.scalar(select(exists().where(*self._due(record)))))
+
+    def mark_learned(self, connection: Connection, record: TraceRecord) -> bool:
+        """Part of a commit. False if the trace is no longer due."""
+        return self._settle(connection, record, state="learned", error=None)
+
+    def fail(self, record: TraceRecord, cause: str) -> None:
+        with self._db.write() as connection:
+            self._settle(connection, record, state="failed", error=cause)
+
+    def defer(self, record: TraceRecord, cause: str) -> None:
+        """Keep it waiting, behind the others, so that one trace that a provider chokes on cannot block them."""
+        with self._db.write() as connection:
+            self._settle(connection, record, error=cause)
+
+    def retry_failed(self) -> int:
+        """Queue every failed trace again, and return how many."""
+        query = update(traces).filter_by(book=self._book, state="failed").values(state="waiting", changed_at=now())
+        with self._db.write() as connection:
+            return connection.execute(query).rowcount
+
+    def requeue(self, uids: Iterable[str]) -> None:
+        """Queue learned traces at a new revision, for another epoch."""
+        has_body = exists().where(bodies.c.book == traces.c.book, bodies.c.uid == traces.c.uid)
+        query = update(traces).where(traces.c.state == "learned", has_body)
+        with self._db.write() as connection:
+            for uid in uids:
+                values = {"state": "waiting", "revision": traces.c.revision + 1, "changed_at": now()}
+                connection.execute(query.where(*self._is(uid)).values(values))
+
+    def expire(self) -> None:
+        """Drop the bodies of traces that were settled 30 days ago. Their ids stay, so they are not learned again."""
+        cutoff = (datetime.now(UTC) - KEEP_BODIES).isoformat()
+        old = select(traces.c.uid).where(
+            traces.c.book == self._book, traces.c.state.in_(["learned", "kept"]), traces.c.changed_at < cutoff
+        )
+        with self._db.write() as connection:
+            connection.execute(delete(bodies).where(bodies.c.book == self._book, bodies.c.uid.in_(old)))
+
+    def erase(self, connection: Connection, uid: str) -> None:
+        """Part of forgetting. The id stays, so that reading the same logs does not bring the trace back."""
+        blank: dict[str, Any] = {
+            "display_name": None,
+            "digest": "",
+            "task": "",
+            "skill_ids": [],
+            "success": None,
+            "error": None,
+        }
+        connection.execute(update(traces).where(*self._is(uid)).values(state="forgotten", **blank))
+        connection.execute(delete(bodies).filter_by(book=self._book, uid=uid))
+
+    def _is(self, uid: str) -> list[ColumnElement[bool]]:
+        return [traces.c.book == self._book, traces.c.uid == uid]
+
+    def _due(self, record: TraceRecord) -> list[ColumnElement[bool]]:
+        return [*self._is(record.uid), traces.c.revision == record.revision, _WAITING]
+
+    def _settle(self, connection: Connection, record: TraceRecord, **values: str | None) -> bool:
+        query = update(traces).where(*self._due(record)).values(changed_at=now(), **values)
+        return connection.execute(query).rowcount == 1
+
+    def _get(self, connection: Connection, uid: str) -> TraceRecord | None:
+        row = connection.execute(select(traces).where(*self._is(uid))).first()
+        return _record(row) if row else None
+
+    def _find(self, connection: Connection, trace_id: str) -> TraceRecord:
+        if record := self._get(connection, trace_id):
+            return record
+        rows = connection.execute(select(traces).filter_by(book=self._book, trace_id=trace_id).limit(2)).all()
+        if len(rows) > 1:
+            raise UnknownIdError(f"Several traces have the id {trace_id}. Give one in full, such as {rows[0].uid}.")
+        if not rows:
+            raise UnknownIdError(f"The book has no trace {trace_id}.")
+        return _record(rows[0])
+
+
+_WAITING = traces.c.state == "waiting"

@@ -1,0 +1,157 @@
+"""The current layout. Any change to it needs an entry in `migrations.UPGRADES`."""
+
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+
+metadata = MetaData()
+
+migrations = Table("ace_migrations", metadata, Column("number", Integer, primary_key=True, autoincrement=False))
+
+books = Table(
+    "ace_books",
+    metadata,
+    Column("book", Text, primary_key=True),
+    Column("version", Integer, nullable=False, default=0),
+    Column("next_id", Integer, nullable=False, default=0),
+    Column("positions", Integer, nullable=False, default=0),
+    # Readers reload the skills stamped after their last look, or everything after an erasure.
+    Column("stamp", BigInteger, nullable=False, default=0),
+    Column("erasures", Integer, nullable=False, default=0),
+)
+
+skills = Table(
+    "ace_skills",
+    metadata,
+    Column("book", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("section", Text, nullable=False),
+    Column("keywords", JSON, nullable=False),
+    Column("issue", Text, nullable=False),
+    Column("insight", Text),
+    Column("active", Boolean, nullable=False),
+    Column("pinned", Boolean, nullable=False),
+    Column("used_count", Integer, nullable=False),
+    Column("helpful_count", Integer, nullable=False),
+    Column("harmful_count", Integer, nullable=False),
+    Column("neutral_count", Integer, nullable=False),
+    Column("created_at", Text, nullable=False),
+    Column("updated_at", Text, nullable=False),
+    Column("position", Integer, nullable=False),
+    Column("stamp", BigInteger, nullable=False),
+    Column("edited_version", Integer, nullable=False),
+    Index("ace_skills_by_stamp", "book", "stamp"),
+)
+
+versions = Table(
+    "ace_versions",
+    metadata,
+    Column("book", Text, primary_key=True),
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    Column("created_at", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("reasoning", Text, nullable=False),
+    Column("trace_uids", JSON, nullable=False),
+)
+
+changes = Table(
+    "ace_changes",
+    metadata,
+    Column("book", Text, primary_key=True),
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("skill_id", Text, nullable=False),
+    Column("type", Text, nullable=False),
+    Column("operation", JSON, nullable=False),
+    Column("before", JSON(none_as_null=True)),
+    Index("ace_changes_by_skill", "book", "skill_id"),
+)
+
+occurrences = Table(
+    "ace_occurrences",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("book", Text, nullable=False),
+    Column("skill_id", Text, nullable=False),
+    # Loading a file can put another skill under an id. Its creation time tells whose occurrence this is.
+    Column("skill_created_at", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("trace_uid", Text, nullable=False),
+    Column("source", JSON, nullable=False),
+    Index("ace_occurrences_by_skill", "book", "skill_id"),
+    Index("ace_occurrences_by_version", "book", "version"),
+)
+
+# A trace counts once in a skill's counters: this is its latest vote.
+tags = Table(
+    "ace_tags",
+    metadata,
+    Column("book", Text, primary_key=True),
+    Column("skill_id", Text, primary_key=True),
+    Column("trace_uid", Text, primary_key=True),
+    Column("delta", Integer, nullable=False),
+)
+
+decisions = Table(
+    "ace_decisions",
+    metadata,
+    Column("book", Text, primary_key=True),
+    Column("first_id", Text, primary_key=True),
+    Column("second_id", Text, primary_key=True),
+    Column("decision", JSON, nullable=False),
+)
+
+traces = Table(
+    "ace_traces",
+    metadata,
+    Column("book", Text, primary_key=True),
+    Column("uid", Text, primary_key=True),
+    Column("source_system", Text, nullable=False),
+    Column("trace_id", Text, nullable=False),
+    Column("display_name", Text),
+    Column("digest", Text, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("task", Text, nullable=False),
+    Column("skill_ids", JSON, nullable=False),
+    Column("success", Boolean),
+    Column("held_out", Boolean, nullable=False),
+    Column("tokens", Integer, nullable=False),
+    Column("error", Text),
+    Column("recorded_at", Text, nullable=False),
+    Column("changed_at", Text, nullable=False),
+    Index("ace_traces_by_state", "book", "state", "changed_at", "uid"),
+    Index("ace_traces_by_id", "book", "trace_id"),
+)
+
+# Apart from `traces`, so that a change of state does not rewrite megabytes.
+bodies = Table(
+    "ace_bodies",
+    metadata,
+    Column("book", Text, primary_key=True),
+    Column("uid", Text, primary_key=True),
+    Column("feedback", JSON, nullable=False),
+    Column("body", Text, nullable=False),
+)
+
+ledger = Table(
+    "ace_ledger",
+    metadata,
+    Column("day", Text, primary_key=True),
+    Column("book", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("role", Text, primary_key=True),
+    Column("unattended", Boolean, primary_key=True),
+    Column("requests", Integer, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("cost", Double, nullable=False),
+    Column("unpriced_tokens", BigInteger, nullable=False),
+)
+
+notes = Table(
+    "ace_notes",
+    metadata,
+    Column("book", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("value", JSON, nullable=False),
+)

@@ -1,0 +1,53 @@
+"""Who drains an inbox: one holder at a time, under an operating-system lock that dies with its process."""
+
+import hashlib
+import threading
+import weakref
+
+from filelock import FileLock, Timeout
+
+from ace.forks import reset_now_and_after_fork
+from ace.store.database import Database
+
+
+class _MemoryLock:
+    def __init__(self) -> None:
+        reset_now_and_after_fork(self)
+
+    def reset(self) -> None:
+        self.lock = threading.Lock()
+
+
+_memory_locks: weakref.WeakKeyDictionary[Database, _MemoryLock] = weakref.WeakKeyDictionary()
+
+
+class Turn:
+    """Threads that share this object share the turn. Each `take` that succeeds needs one `release`."""
+
+    def __init__(self, database: Database, book: str) -> None:
+        digest = hashlib.sha256(book.encode()).hexdigest()[:12]
+        self._path = f"{database.path}.{digest}.lock" if database.path else None
+        self._memory = _memory_locks.setdefault(database, _MemoryLock())
+        reset_now_and_after_fork(self)
+
+    def reset(self) -> None:
+        self._guard = threading.Lock()
+        self._holders = 0
+        self._file = FileLock(self._path, mode=0o600, thread_local=False) if self._path else None
+
+    def take(self) -> bool:
+        """Never waits: False means that another holder is learning."""
+        with self._guard:
+            try:
+                if not self._holders and not (self._file or self._memory.lock).acquire(blocking=False):
+                    return False
+            except Timeout:
+                return False
+            self._holders += 1
+            return True
+
+    def release(self) -> None:
+        with self._guard:
+            self._holders -= 1
+            if not self._holders:
+                (self._file or self._memory.lock).release()
