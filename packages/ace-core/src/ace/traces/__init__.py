@@ -1,0 +1,28 @@
+"""Reading, redacting and rendering the runs that ACE learns from."""
+
+from ace.traces.describing import TraceFields, describe
+from ace.traces.json_stream import ReadProblem
+from ace.traces.plain import MAX_TRACE_DEPTH, MAX_TRACE_SIZE, Json, to_plain
+from ace.traces.preparing import PreparedTrace, prepare
+from ace.traces.reading import read_traces
+from ace.traces.redaction import Redactor, redact
+from ace.traces.rendering import render, steps
+from ace.traces.scanner import warm_up
+
+__all__ = [
+    "MAX_TRACE_DEPTH",
+    "MAX_TRACE_SIZE",
+    "Json",
+    "PreparedTrace",
+    "ReadProblem",
+    "Redactor",
+    "TraceFields",
+    "describe",
+    "prepare",
+    "read_traces",
+    "redact",
+    "render",
+    "steps",
+    "to_plain",
+    "warm_up",
+]

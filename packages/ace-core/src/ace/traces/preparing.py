@@ -1,0 +1,88 @@
+"""Making a trace fit to store and to send."""
+
+import dataclasses
+import hashlib
+import json
+import uuid
+
+from ace.errors import TraceError
+from ace.identity import IDENTITY_KEYS, TraceIdentity
+from ace.text import clip, printable
+from ace.traces.describing import question_of
+from ace.traces.injected import remove_blocks
+from ace.traces.plain import Json, as_text, to_plain
+from ace.traces.redaction import Redactor, redact_json
+
+
+@dataclasses.dataclass(frozen=True)
+class PreparedTrace:
+    identity: TraceIdentity
+    body: Json
+    """Plain and redacted, without injected blocks or the identity."""
+    digest: str
+    """SHA-256 of the content before redaction, whatever the order of its keys."""
+    skill_ids: tuple[str, ...]
+    task: str
+    success: bool | None
+    """None unless the trace itself says."""
+
+
+def prepare(
+    trace: object, *, identity: TraceIdentity | None = None, live: bool = False, redactor: Redactor | None = None
+) -> PreparedTrace:
+    """Copy, name and redact `trace`. `redactor` runs on each string and key after ACE's own rules.
+
+    With no identity given here or in the trace, a `live` run gets a new one and any other is named by its content.
+
+    Raises:
+        TraceError: The trace is past a limit, or its identity is malformed.
+    """
+    content, declared = _split_identity(to_plain(trace))
+    digest = hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    if identity is None and declared is not None:
+        identity = _parse_identity(declared)
+    if identity is None:
+        identity = TraceIdentity("live", uuid.uuid4().hex) if live else TraceIdentity("import", digest[:24])
+    if identity.display_name:
+        name = redact_json(to_plain(identity.display_name), before=str, after=redactor)
+        identity = dataclasses.replace(identity, display_name=as_text(name))
+
+    injected: list[str] = []
+    body = redact_json(content, before=lambda text: remove_blocks(text, injected), after=redactor)
+    fields = body if isinstance(body, dict) else {}
+    listed = fields.get("skill_ids")
+    skill_ids = [item for item in (listed if isinstance(listed, list) else [listed]) if item and isinstance(item, str)]
+    task = printable(clip(question_of(body).lstrip(), 300))
+    return PreparedTrace(identity, body, digest, tuple(dict.fromkeys(skill_ids + injected)), task, _success(fields))
+
+
+def _split_identity(trace: Json) -> tuple[Json, Json]:
+    if not isinstance(trace, dict):
+        return trace, None
+    declared = [trace.pop(key, None) for key in IDENTITY_KEYS]
+    metadata = trace.get("metadata")
+    if isinstance(metadata, dict) and any(key in metadata for key in IDENTITY_KEYS):
+        declared += [metadata.get(key) for key in IDENTITY_KEYS]
+        trace["metadata"] = {key: value for key, value in metadata.items() if key not in IDENTITY_KEYS}
+    return trace, next((value for value in declared if value is not None), None)
+
+
+def _parse_identity(declared: Json) -> TraceIdentity:
+    fields = declared if isinstance(declared, dict) else {"trace_uid": declared}
+    uid = as_text(fields.get("trace_uid"))
+    system, _, trace_id = uid.partition(":")
+    system, trace_id = as_text(fields.get("source_system")) or system, as_text(fields.get("trace_id")) or trace_id
+    if not (system and trace_id):
+        raise TraceError(
+            "The trace's identity lacks `source_system` or `trace_id`, so it was not taken. Give both, or no identity."
+        )
+    return TraceIdentity(system, trace_id, as_text(fields.get("display_name")) or None, uid or None)
+
+
+def _success(fields: dict[str, Json]) -> bool | None:
+    if isinstance(success := fields.get("success"), bool):
+        return success
+    for key in ("reward", "score"):
+        if type(value := fields.get(key)) in (int, float):
+            return value == 1 if value in (0, 1) else None
+    return None

@@ -1,0 +1,176 @@
+"""Traces from files, folders and standard input."""
+
+import contextlib
+import gzip
+import io
+import json
+import os
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from ace.errors import TraceError
+from ace.traces.json_layouts import traces_in
+from ace.traces.json_stream import JsonStream, ReadProblem
+from ace.traces.plain import Json, to_plain
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+TraceReader = Callable[[Path, bytes], Iterable[object] | None]
+
+_STDIN = "standard input"
+_HEAD = 64 * 1024
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
+
+
+def read_traces(paths: Iterable[str | Path], *, recursive: bool = False) -> Iterator["Json | ReadProblem"]:
+    """Stream the traces in files and folders; "-" is standard input. What cannot be read is a `ReadProblem`.
+
+    Raises:
+        TraceError: A path is missing (found before anything is read), or holds no traces.
+    """
+    readers = _adapter_readers()
+    sources = [
+        source
+        for path in ([paths] if isinstance(paths, str | Path) else paths)
+        for source in _sources(path, readers, recursive)
+    ]
+    for path, named in sources:
+        try:
+            yield from _read(path, readers)
+        except (TraceError, OSError, UnicodeError) as error:
+            reason = f"{error.strerror}." if isinstance(error, OSError) and error.strerror else str(error)
+            if named:
+                raise TraceError(f"Cannot read traces from {path or _STDIN}. {reason}") from error
+            yield ReadProblem(path or _STDIN, None, reason)
+
+
+def _adapter_readers() -> list[TraceReader]:
+    from importlib.metadata import entry_points
+
+    readers: list[TraceReader] = []
+    for entry in sorted(entry_points(group="ace.trace_readers"), key=lambda entry: entry.name):
+        try:
+            readers.append(entry.load())
+        except Exception as error:
+            # Going on would misread that adapter's files as plain JSON Lines.
+            raise TraceError(
+                f"The trace reader `{entry.name}` cannot be loaded ({error!r}). Nothing was read. "
+                "Reinstall or remove its package."
+            ) from error
+    return readers
+
+
+def _sources(given: str | Path, readers: list[TraceReader], recursive: bool) -> list[tuple[Path | None, bool]]:
+    """Each file to read (None for standard input), and whether the user named it."""
+    if str(given) == "-":
+        return [(None, True)]
+    path = Path(given).expanduser()
+    try:
+        if not given or not path.exists():
+            raise TraceError(f"{given} does not exist. Nothing was read. Check the path.")
+        if path.is_file() and not path.stat().st_size:
+            raise TraceError(f"{given} is empty. Nothing was read. Give a file that holds traces.")
+        if not path.is_dir():
+            return [(path, True)]
+        files = [file for file in _files(path, recursive) if _is_trace_file(file, readers)]
+    except OSError as error:
+        raise TraceError(f"Cannot open {error.filename}: {error.strerror}. Nothing was read.") from error
+    if not files:
+        advice = "Check the path." if recursive else "Name a file, or use --recursive to look in subfolders."
+        raise TraceError(f"{given} has no trace files ({', '.join(_SUFFIXES)}). Nothing was read. {advice}")
+    return [(file, False) for file in files]
+
+
+def _files(folder: Path, recursive: bool) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name.lower().partition(".")[0] in ("readme", "license", "licence"):
+            continue
+        if path.is_file():
+            yield path
+        elif recursive and path.is_dir() and not path.is_symlink():
+            yield from _files(path, recursive)
+
+
+def _is_trace_file(path: Path, readers: list[TraceReader]) -> bool:
+    if path.name.lower().removesuffix(".gz").endswith(_SUFFIXES):
+        return True
+    if not readers or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        head = file.read(_HEAD)
+    try:
+        return _adapted(path, head, readers) is not None
+    except TraceError:
+        return True  # Reading it reports the cause.
+
+
+def _read(path: Path | None, readers: list[TraceReader]) -> Iterator["Json | ReadProblem"]:
+    with path.open("rb") if path else contextlib.nullcontext(sys.stdin.buffer) as file:
+        head = file.read(_HEAD)
+        if path and path.is_file() and (traces := _adapted(path, head, readers)) is not None:
+            yield from _from_adapter(path, traces)
+            return
+        found = False
+        for item in _from_json(path or _STDIN, head, file):
+            found = True
+            yield item
+        if not found:
+            raise TraceError("It is empty. Give a file that holds traces.")
+
+
+def _adapted(path: Path, head: bytes, readers: list[TraceReader]) -> Iterable[object] | None:
+    try:
+        return next((traces for reader in readers if (traces := reader(path, head)) is not None), None)
+    except TraceError:
+        raise
+    except Exception as error:
+        raise TraceError(f"An adapter's reader failed on it ({error!r}).") from error
+
+
+def _from_adapter(path: Path, traces: Iterable[object]) -> Iterator["Json | ReadProblem"]:
+    try:
+        for trace in traces:
+            try:
+                yield trace if isinstance(trace, ReadProblem) else to_plain(trace)
+            except TraceError as error:
+                yield ReadProblem(path, None, str(error))
+    except TraceError:
+        raise
+    except Exception as error:  # noqa: BLE001 - another package's code
+        yield ReadProblem(path, None, f"An adapter's reader failed ({error!r}). The rest of the file was not read.")
+
+
+def _from_json(path: str | Path, head: bytes, file: IO[bytes]) -> Iterator["Json | ReadProblem"]:
+    source = _Source(head, file.read)
+    if head.startswith(b"\x1f\x8b"):
+        source = _Source(b"", gzip.GzipFile(fileobj=io.BufferedReader(source)).read1)
+    data = io.BufferedReader(source)
+    text = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)), errors="surrogateescape")
+    yield from traces_in(JsonStream(text), path)
+    if source.failure:
+        yield ReadProblem(path, None, f"The file is cut off or damaged ({source.failure}). Only its start was read.")
+
+
+class _Source(io.RawIOBase):
+    """Replays the head, which a pipe cannot give twice, and ends at damage, so what precedes it is still read."""
+
+    def __init__(self, head: bytes, read: Callable[[int], bytes]) -> None:
+        self._head = io.BytesIO(head)
+        self._read = read
+        self.failure: Exception | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer", /) -> int:
+        view = memoryview(buffer)
+        try:
+            data = b"" if self.failure else self._head.read(len(view)) or self._read(len(view))
+        except (EOFError, OSError, zlib.error) as error:
+            self.failure, data = error, b""
+        view[: len(data)] = data
+        return len(data)

@@ -1,0 +1,52 @@
+"""Kingfisher's rules for providers' keys. Only its offline scanner is used, never its validator."""
+
+import functools
+import os
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
+
+Span = tuple[int, int]
+
+# Windows bound the cost of any one scan, so time is linear whatever the rules do.
+_WINDOW = 64 * 1024
+_OVERLAP = 4 * 1024
+
+# A fork waits for the load or scan in hand: a child must not inherit native locks that are held.
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+def warm_up() -> None:
+    """Load the scanner now, so that the first trace need not wait for it. Other threads keep running."""
+    with _lock:
+        _scanner()
+
+
+@functools.cache
+def _scanner() -> "Scanner":
+    from kingfisher_sdk import DetectionPolicy, Scanner
+
+    # The text is untrusted, so nothing in it may switch a rule off.
+    return Scanner(policy=DetectionPolicy(inline_ignores=False, markup_context=False))
+
+
+def provider_keys(data: bytes) -> Iterator[Span]:
+    # Same-length edits: rules expect a word boundary before a key, which an escaped newline hides, and NULs
+    # would be taken for UTF-16, which shifts the offsets.
+    view = data.replace(b":\0", b": ").replace(b"\0", b"\n")
+    if b"\\" in view:
+        for escape, plain in ((b"\\n", b" \n"), (b"\\r", b"  "), (b"\\t", b"  "), (b'\\"', b' "')):
+            view = view.replace(escape, plain)
+    for start in range(0, len(view), _WINDOW):
+        with _lock:
+            # The added first byte keeps a byte order mark from being stripped.
+            findings = _scanner().scan(b"\n" + view[start : start + _WINDOW + _OVERLAP] + b"\n")
+        for finding in findings:
+            if finding.visible:
+                location = finding.location
+                yield start + max(location["start_offset"] - 1, 0), start + location["end_offset"] - 1
