@@ -8,6 +8,7 @@ import os
 from decimal import Decimal
 from typing import Any
 
+import httpx
 import httpx2
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
@@ -116,12 +117,23 @@ class _Bridge(httpx2.AsyncBaseTransport):
             result = await litellm.acompletion(**{"drop_params": True, **self._options, **body})
         except litellm.exceptions.Timeout as error:
             raise httpx2.ReadTimeout(str(error), request=request) from error
-        except Exception as error:  # noqa: BLE001 - becomes the HTTP error that pydantic-ai raises
+        except Exception as error:  # each becomes the error that pydantic-ai raises for any provider
+            if _is_network_fault(error):
+                raise httpx2.ConnectError(str(error), request=request) from error
             return _error_response(error)
         answer = result.model_dump(mode="json")
         if self._priced and answer.get("usage") and (cost := result._hidden_params.get("response_cost")) is not None:
             answer["usage"][_COST] = round(cost * 1e9)
         return _one_chunk(answer) if streamed else httpx2.Response(200, json=answer)
+
+
+def _is_network_fault(error: BaseException | None) -> bool:
+    """LiteLLM reports an unreachable server as a 500, so only the cause tells."""
+    seen = set()
+    while error is not None and id(error) not in seen and not isinstance(error, httpx.TransportError):
+        seen.add(id(error))
+        error = error.__cause__ or error.__context__
+    return isinstance(error, httpx.TransportError)
 
 
 def _error_response(error: Exception) -> httpx2.Response:

@@ -67,11 +67,13 @@ def compatible_model(name: str, base_url: str, key: str | None, *, responses: bo
 
 def compatible_client(base_url: str, key: str | None, http_client: "httpx2.AsyncClient | None" = None) -> "AsyncOpenAI":
     """OpenAI's client for a server that is not OpenAI's, so with nothing of the user's OpenAI account."""
-    from openai import AsyncOpenAI
+    from openai import AsyncOpenAI, omit
 
-    client = AsyncOpenAI(base_url=base_url, api_key=key or NO_KEY, max_retries=0, http_client=http_client)
-    client.organization = client.project = None
-    return client
+    key = key or NO_KEY
+    custom = [line.partition(":")[0].strip() for line in os.getenv("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+    headers: dict[str, Any] = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *filter(None, custom)], omit)
+    headers["Authorization"] = f"Bearer {key}"
+    return AsyncOpenAI(base_url=base_url, api_key=key, default_headers=headers, max_retries=0, http_client=http_client)
 
 
 def other_model(provider_name: str, name: str) -> Model:

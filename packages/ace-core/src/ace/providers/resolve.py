@@ -10,7 +10,7 @@ from pydantic_ai.providers import infer_provider_class
 
 from ace.errors import ModelSetupError
 from ace.providers import native
-from ace.providers.registry import INSTALL_LITELLM, PROVIDERS, PROXY_KEY, has_litellm
+from ace.providers.registry import INSTALL_LITELLM, PROVIDERS, PROXY_KEY, MissingKeyError, has_litellm
 
 _NATIVE_PREFIXES = {
     **{name: name for name in ("anthropic", "azure", "bedrock", "cohere", "deepseek", "groq", "mistral", "openrouter")},
@@ -36,12 +36,28 @@ def provider_of(model: str) -> str:
     """The name of the provider that a model string names, or "litellm" if only LiteLLM can tell."""
     provider, _, name = route(model).partition(":")
     if provider != "litellm":
+        if model != route(model):
+            return model.partition("/")[0]
         return "openai" if provider in _OPENAI_PREFIXES else provider
     if _OPENAI_NAME.fullmatch(name):
         return "openai"
     if _CLAUDE_NAME.fullmatch(name):
         return "anthropic"
     return name.partition("/")[0] if "/" in name else "litellm"
+
+
+def key_variable(model: str, base_url: str | None = None) -> str | None:
+    """The variable in which to give this model a new key, if it takes one."""
+    provider = provider_of(model)
+    if provider == "local":
+        return None
+    if base_url:
+        return PROXY_KEY
+    info = PROVIDERS.get(provider.removesuffix("_chat"))
+    if info is None:
+        return None if provider == "litellm" else re.sub(r"\W", "_", provider.upper()) + "_API_KEY"
+    in_use = info.key_variable
+    return in_use if in_use is None or in_use.endswith("_API_KEY") else info.key_variables[0]
 
 
 def resolve_model(model: str | Model, *, base_url: str | None = None) -> Model:
@@ -72,6 +88,8 @@ def resolve_model(model: str | Model, *, base_url: str | None = None) -> Model:
             return native.anthropic_model(name)
         return native.other_model(provider, name) if model == route(model) else _mapped(model, provider, name)
     except (ImportError, UserError) as error:
+        if missing := re.match(r"Set the `(\w+)` environment variable", str(error)):
+            raise MissingKeyError(model, missing[1]) from error
         # pydantic-ai's message names the extra or the variable, then suggests arguments that ACE does not have.
         cause = re.sub(r" or pass it via .*| ?To try Pydantic AI.*", "", str(error), flags=re.DOTALL).rstrip(". \n")
         raise ModelSetupError(f"Cannot use the model {model}: {cause}.") from error

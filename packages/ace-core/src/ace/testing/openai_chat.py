@@ -45,6 +45,7 @@ def render(request: Request, reply: Reply) -> Json:
         "object": "chat.completion",
         "created": int(time.time()),
         "model": request.model,
+        "service_tier": "default",
         "choices": [{"index": 0, "message": message, "finish_reason": finish}],
         "usage": {
             "prompt_tokens": request.input_tokens,

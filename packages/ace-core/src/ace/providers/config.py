@@ -1,0 +1,252 @@
+"""Which model plays each role: `ace.toml`, and the `.env` file that holds the keys. Cheap to import."""
+
+import difflib
+import io
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, cast
+
+import tomli_w
+from dotenv import dotenv_values
+
+from ace.errors import ConfigError, InputError
+from ace.files import write_atomically
+
+if TYPE_CHECKING:
+    from pydantic_ai.settings import ModelSettings
+
+CONFIG_FILE = "ace.toml"
+ENV_FILE = ".env"
+ROLES = ("agent", "reflector", "skill_manager")
+DEFAULT_MAX_TOKENS = 2048
+
+StrPath = str | os.PathLike[str]
+
+_MAX_FILE_BYTES = 1_000_000
+_SECRET_NAME = re.compile(r".*api[-_]?key|authorization|.*secret_access_key|.*(?:session|auth|ad)_token", re.IGNORECASE)
+_PROVIDER_SETTING = re.compile(r"(?:openai|anthropic|bedrock|google|groq|openrouter|xai)_")
+
+
+class ConfigNotFoundError(ConfigError, FileNotFoundError):
+    """There is no `ace.toml`."""
+
+
+@dataclass
+class ModelConfig:
+    """A model and how to call it. It never holds a key."""
+
+    model: str
+    temperature: float | None = None
+    max_tokens: int = DEFAULT_MAX_TOKENS
+    extra_params: dict[str, Any] | None = None
+    base_url: str | None = None
+
+    def __post_init__(self) -> None:
+        temperature, max_tokens = self.temperature, self.max_tokens
+        _require(isinstance(self.model, str) and bool(self.model.strip()), 'model must be a name, as in "gpt-4o-mini"')
+        _require(
+            temperature is None or (type(temperature) is not bool and isinstance(temperature, int | float)),
+            f"temperature must be a number, not {temperature!r}",
+        )
+        _require(temperature is None or 0 <= temperature < float("inf"), "temperature must be 0 or more")
+        _require(type(max_tokens) is int and max_tokens > 0, f"max_tokens must be a count above 0, not {max_tokens!r}")
+        _require(isinstance(self.extra_params, dict | None), "extra_params must be a table, as in { top_p = 0.9 }")
+        _require(isinstance(self.base_url, str | None), 'base_url must be a URL, as in "http://localhost:4000/v1"')
+        _refuse_secrets(self.extra_params)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The values that differ from the defaults."""
+        values = asdict(self)
+        return {field.name: values[field.name] for field in fields(self) if values[field.name] != field.default}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        _refuse_secrets(data)
+        _refuse_unknown(data, [field.name for field in fields(cls)], "key")
+        _require("model" in data, 'the key model is missing. Add a line such as model = "gpt-4o-mini"')
+        return cls(**data)
+
+
+@dataclass
+class ACEModelConfig:
+    """A model for each role. A role's own entry replaces the default whole. `review` holds changes for approval."""
+
+    default: ModelConfig
+    agent: ModelConfig | None = None
+    reflector: ModelConfig | None = None
+    skill_manager: ModelConfig | None = None
+    review: bool = False
+
+    def for_role(self, role: str) -> ModelConfig:
+        if role not in ("default", *ROLES):
+            raise InputError(f"There is no role {role!r}. The roles are {', '.join(ROLES)}.")
+        return getattr(self, role) or self.default
+
+    def tables(self) -> dict[str, ModelConfig]:
+        """The default, and the roles that have a model of their own."""
+        return {name: config for name in ("default", *ROLES) if (config := getattr(self, name))}
+
+    def to_dict(self) -> dict[str, Any]:
+        return ({"review": True} if self.review else {}) | {name: c.to_dict() for name, c in self.tables().items()}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        tables, review = _parse(data)
+        _require("default" in tables, "the table [default] is missing. Run `ace setup` to choose a model")
+        return cls(**tables, review=review)
+
+
+def find_config(start: StrPath = ".") -> Path | None:
+    """The nearest `ace.toml`, from `start` upward."""
+    folder = Path(start).resolve()
+    return next((path for parent in (folder, *folder.parents) if (path := parent / CONFIG_FILE).is_file()), None)
+
+
+def load_config(directory: StrPath = ".") -> ACEModelConfig:
+    """Read `ace.toml` in `directory`, or the file that `directory` names."""
+    path = Path(directory) if Path(directory).is_file() else Path(directory, CONFIG_FILE)
+    if not path.is_file():
+        raise ConfigNotFoundError(f"There is no {path}. Run `ace setup` to make one.")
+    tables, review = read_tables(path)
+    if not tables:
+        raise ConfigError(f"{path} names no model. Add a [default] table, or run `ace setup`.")
+    return ACEModelConfig(**tables, review=review)
+
+
+def save_config(config: ACEModelConfig, directory: StrPath = ".") -> Path:
+    path = Path(directory, CONFIG_FILE)
+    heading = "# The models that ACE uses. Keys belong in .env, so this file can be committed.\n"
+    try:
+        write_atomically(path, heading + tomli_w.dumps(config.to_dict()))
+    except (OSError, TypeError) as error:
+        raise ConfigError(f"Cannot write {path}: {error}. The file is unchanged.") from error
+    return path
+
+
+def read_tables(path: Path | None) -> tuple[dict[str, ModelConfig], bool]:
+    """The model tables of a file, which may have none, and its `review` flag."""
+    if path is None:
+        return {}, False
+    text = read_text(path)
+    try:
+        return _parse(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}. Fix that line.") from error
+    except ConfigError as error:
+        raise ConfigError(f"In {path}: {error}") from None
+
+
+def review_enabled(directory: StrPath = ".") -> bool:
+    """Whether the nearest `ace.toml` has `review = true`."""
+    return read_tables(find_config(directory))[1]
+
+
+def configured_models(
+    model: str | None = None, base_url: str | None = None, directory: StrPath = "."
+) -> ACEModelConfig | None:
+    """The models that the user named: in the arguments, else ACE_MODEL and ACE_BASE_URL, else the nearest `ace.toml`.
+
+    A named model plays every role and takes nothing from the file's tables. A base URL alone applies to all of them.
+    """
+    model, base_url = model or os.getenv("ACE_MODEL"), base_url or os.getenv("ACE_BASE_URL") or None
+    tables, review = read_tables(find_config(directory))
+    if model:
+        tables = {"default": ModelConfig(model)}
+    if base_url:
+        tables = {name: replace(config, base_url=base_url) for name, config in tables.items()}
+    return ACEModelConfig(**tables, review=review) if tables else None
+
+
+def load_env(directory: StrPath = ".") -> None:
+    """Load `.env` from `directory`, then from beside the nearest `ace.toml`. A variable that is set is left alone."""
+    folders = [Path(directory).resolve(), *([config.parent] if (config := find_config(directory)) else [])]
+    for path in dict.fromkeys(folder / ENV_FILE for folder in folders):
+        if path.is_file():
+            for name, value in dotenv_values(stream=io.StringIO(read_text(path))).items():
+                if value is not None:
+                    os.environ.setdefault(name, value)
+
+
+def read_text(path: Path) -> str:
+    """A small settings file, with its line endings as they are."""
+    try:
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise ConfigError(f"{path} is larger than 1 MB, so it is not a settings file. Move it away.")
+        text = path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+    _require("\0" not in text, f"{path} is not UTF-8 text. Save it as UTF-8")
+    return text
+
+
+def settings_from_config(config: ModelConfig) -> "ModelSettings":
+    """pydantic-ai's settings for a role. An extra parameter that is not one of them goes into the request's body."""
+    from pydantic_ai.settings import ModelSettings
+
+    from ace.providers.resolve import provider_of
+
+    known = set(ModelSettings.__annotations__)
+    extra = dict(config.extra_params or {})
+    if stop := extra.pop("stop", None):
+        extra["stop_sequences"] = [stop] if isinstance(stop, str) else stop
+    if isinstance(extra.get("thinking"), dict):  # the provider's own form
+        known.discard("thinking")
+    if "top_k" in extra and not provider_of(config.model).startswith(("bedrock", "google", "vertex", "local")):
+        known.discard("top_k")  # OpenAI's client would drop it
+    settings: dict[str, Any] = {"max_tokens": config.max_tokens}
+    if config.temperature is not None:
+        settings["temperature"] = config.temperature
+    settings |= {name: value for name, value in extra.items() if name in known or _PROVIDER_SETTING.match(name)}
+    if body := {name: value for name, value in extra.items() if name not in settings}:
+        settings["extra_body"] = {**settings.get("extra_body", {}), **body}
+    return cast("ModelSettings", settings)
+
+
+def _parse(data: Mapping[str, Any]) -> tuple[dict[str, ModelConfig], bool]:
+    _refuse_secrets(data)
+    for field in fields(ModelConfig):
+        _require(field.name not in data, f"{field.name} must be under a table. Put the line [default] above it")
+    _refuse_unknown(data, ["default", *ROLES, "review"], "table or key")
+    review = data.get("review", False)
+    _require(isinstance(review, bool), f"review must be true or false, not {review!r}")
+    tables = {}
+    for name in ("default", *ROLES):
+        if (table := data.get(name)) is not None:
+            _require(isinstance(table, Mapping), f"{name} must be a table: write [{name}], with model = … under it")
+            _require("review" not in table, f"review is under [{name}]. Move it above the first table")
+            try:
+                tables[name] = ModelConfig.from_dict(table)
+            except ConfigError as error:
+                raise ConfigError(f"under [{name}], {error}") from None
+    _require(not tables or "default" in tables, "the table [default] is missing. Add it, with the other roles' model")
+    return tables, review
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise ConfigError(f"{message}.")
+
+
+def _refuse_unknown(names: Iterable[str], known: list[str], kind: str) -> None:
+    for name in names:
+        if name not in known:
+            close = difflib.get_close_matches("base_url" if name == "api_base" else name.lower(), known, n=1)
+            advice = f"Did you mean {close[0]!r}?" if close else f"Use one of {', '.join(known)}."
+            raise ConfigError(f"the {kind} {name!r} is unknown. {advice}")
+
+
+def _refuse_secrets(data: object) -> None:
+    if isinstance(data, Mapping):
+        for name, value in data.items():
+            _require(
+                not _SECRET_NAME.fullmatch(str(name)),
+                f"{name} is a secret, and this configuration is meant to be committed. "
+                "Remove it, and put the key in .env or the environment (`ace providers` lists the variables)",
+            )
+            _refuse_secrets(value)
