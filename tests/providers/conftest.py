@@ -4,7 +4,6 @@ import socket
 from contextlib import ExitStack
 
 import pytest
-
 from ace.testing.server import ModelServer
 
 

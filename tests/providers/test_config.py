@@ -2,7 +2,6 @@ import os
 from pathlib import Path
 
 import pytest
-
 from ace.errors import ConfigError, InputError
 from ace.providers.config import (
     ACEModelConfig,

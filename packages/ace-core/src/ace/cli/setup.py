@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-
 from ace.cli.common import JsonFlag, emit_json, note, say
 from ace.errors import InputError, ModelSetupError
 

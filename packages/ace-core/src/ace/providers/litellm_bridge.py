@@ -10,15 +10,14 @@ from typing import Any
 
 import httpx
 import httpx2
+from ace.errors import ModelSetupError
+from ace.providers.native import NO_KEY, compatible_client, default_settings, without_tools
+from ace.providers.registry import PROVIDERS, MissingKeyError
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.litellm import LiteLLMProvider
 from pydantic_ai.settings import ModelSettings
-
-from ace.errors import ModelSetupError
-from ace.providers.native import NO_KEY, compatible_client, default_settings, without_tools
-from ace.providers.registry import PROVIDERS, MissingKeyError
 
 # Otherwise the import fetches files from GitHub and loads whichever .env it finds.
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
@@ -70,7 +69,7 @@ def _credentials(name: str, provider: str, key: str | None, api_base: str | None
         missing = [variable for variable in litellm.validate_environment(name)["missing_keys"] if "KEY" in variable]
         if missing:
             raise MissingKeyError(name, missing[0])
-    if provider in litellm.openai_compatible_providers:
+    if provider in litellm.constants.openai_compatible_providers:
         if not api_base:
             raise MissingKeyError(name, f"{provider.upper()}_API_BASE")
         key = key or NO_KEY

@@ -3,13 +3,12 @@
 import os
 from typing import TYPE_CHECKING, Any
 
+from ace.errors import ModelSetupError
+from ace.providers.registry import PROVIDERS, MissingKeyError
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers import Provider, infer_provider
-from pydantic_ai.settings import ModelSettings
-
-from ace.errors import ModelSetupError
-from ace.providers.registry import PROVIDERS, MissingKeyError
+from pydantic_ai.settings import ModelSettings, merge_model_settings
 
 if TYPE_CHECKING:
     import httpx2
@@ -47,11 +46,10 @@ def anthropic_model(name: str, *, base_url: str | None = None, key: str | None =
     base_url = base_url or os.getenv("ANTHROPIC_BASE_URL") or os.getenv("ANTHROPIC_API_BASE")
     # The SDK adds /v1/messages, while proxies and LiteLLM's variable often include some of it.
     root = (base_url or "https://api.anthropic.com").rstrip("/").removesuffix("/messages").removesuffix("/v1")
-    settings = AnthropicModelSettings(
-        **default_settings(), anthropic_cache_instructions=True, anthropic_cache_tool_definitions=True
-    )
+    settings = AnthropicModelSettings(anthropic_cache_instructions=True, anthropic_cache_tool_definitions=True)
     client = AsyncAnthropic(api_key=key, base_url=root, max_retries=0)
-    return AnthropicModel(name, provider=AnthropicProvider(anthropic_client=client), settings=settings)
+    provider = AnthropicProvider(anthropic_client=client)
+    return AnthropicModel(name, provider=provider, settings=merge_model_settings(default_settings(), settings))
 
 
 def compatible_model(name: str, base_url: str, key: str | None, *, responses: bool = False) -> Model:

@@ -12,8 +12,9 @@ from ace.testing.wire import Json, Message, Reply, Request, ToolCall
 def parse(body: Json) -> Request:
     system = [body["instructions"]] if body.get("instructions") else []
     messages: list[Message] = []
-    items = body.get("input") or []
-    for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
+    given = body.get("input") or []
+    items: list[Json] = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    for item in items:
         if item.get("type") == "function_call":
             turn = messages.pop() if messages and messages[-1].role == "assistant" else Message("assistant")
             call = ToolCall.parse(item["name"], item.get("arguments"))
@@ -74,7 +75,7 @@ def stream(request: Request, reply: Reply) -> Iterator[str]:
 
 
 def _events(whole: Json) -> Iterator[tuple[str, Json]]:
-    started = {**whole, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    started: Json = {**whole, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
     yield "created", {"response": started}
     yield "in_progress", {"response": started}
     for index, item in enumerate(whole["output"]):
