@@ -55,7 +55,7 @@ PROVIDERS = {
         ProviderInfo("gemini", "gemini/gemini-2.5-flash", ("GEMINI_API_KEY", "GOOGLE_API_KEY")),
         ProviderInfo("groq", "groq/openai/gpt-oss-120b", ("GROQ_API_KEY",)),
         ProviderInfo("mistral", "mistral/mistral-small-latest", ("MISTRAL_API_KEY",)),
-        ProviderInfo("openrouter", "openrouter/openai/gpt-4o-mini", ("OPENROUTER_API_KEY",)),
+        ProviderInfo("openrouter", "openrouter/VENDOR/MODEL", ("OPENROUTER_API_KEY",)),
         ProviderInfo(
             "together_ai",
             "together_ai/openai/gpt-oss-120b",
@@ -64,7 +64,7 @@ PROVIDERS = {
         ProviderInfo(
             "vertex_ai", "vertex_ai/gemini-2.5-flash", ("GOOGLE_APPLICATION_CREDENTIALS",), ("VERTEXAI_PROJECT",)
         ),
-        ProviderInfo("xai", "xai/grok-4", ("XAI_API_KEY",)),
+        ProviderInfo("xai", "xai/MODEL", ("XAI_API_KEY",)),
         ProviderInfo("ollama", "ollama/llama3"),
         ProviderInfo("local", "local"),
     )
