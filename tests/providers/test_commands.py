@@ -7,14 +7,15 @@ from pathlib import Path
 
 import pytest
 import typer
+from dotenv import dotenv_values
+from typer.testing import CliRunner
+
 from ace.cli.models import models, providers, validate
 from ace.cli.setup import setup
 from ace.errors import ConfigError, InputError, ModelSetupError
 from ace.providers.config import ModelConfig, load_config
 from ace.providers.validation import validate_connection, validate_connection_async
 from ace.testing.wire import Reply
-from dotenv import dotenv_values
-from typer.testing import CliRunner
 
 app = typer.Typer()
 for command in (models, providers, validate, setup):

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+
 from ace.errors import ConfigError, InputError
 from ace.providers.config import (
     ACEModelConfig,

@@ -9,14 +9,15 @@ import warnings
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from pydantic import BaseModel
+from pydantic_ai import Agent, exceptions
+
 from ace.errors import ModelSetupError
 from ace.providers import resolve
 from ace.providers.config import ModelConfig, settings_from_config
 from ace.providers.resolve import resolve_model, route
 from ace.testing.scripted import ScriptedModel
 from ace.testing.wire import Reply, ToolCall
-from pydantic import BaseModel
-from pydantic_ai import Agent, exceptions
 
 TOGETHER = "together_ai/openai/gpt-oss-120b"
 

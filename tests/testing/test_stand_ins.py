@@ -8,12 +8,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from pydantic import BaseModel
+from pydantic_ai import Agent, NativeOutput, exceptions
+
 from ace.providers.resolve import resolve_model
 from ace.testing.scripted import ScriptedModel
 from ace.testing.server import ModelServer
 from ace.testing.wire import Message, Reply, Request, ToolCall
-from pydantic import BaseModel
-from pydantic_ai import Agent, NativeOutput, exceptions
 
 MODELS = {"chat": "gpt-4o-mini", "responses": "openai:gpt-4o-mini", "anthropic": "claude-sonnet-4-6"}
 LONG = 'héllo "wörld"\n' * 20

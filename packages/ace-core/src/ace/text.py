@@ -8,7 +8,7 @@ BLOCK_CLOSE = "</ace-skillbook>"
 # ACE's own tags all begin with "ace-"; the rest are the role markers of common chat formats.
 _MARKUP = re.compile(
     r"<(?=[|｜]|!--\s{0,8}/?ace|\s{0,8}/?\s{0,8}(?:ace-|(?:system|developer|user|human|assistant|sys|think"
-    r"|system-reminder|tool_call|tool_response|function_calls|function_results|start_of_turn|end_of_turn)\s{0,8}>))"
+    r"|system-reminder|tool_call|tool_response|function_calls|function_results|start_of_turn|end_of_turn)(?:\s[^<>\n]{0,80})?>))"
     r"|\[(?=/?INST\])",
     re.IGNORECASE,
 )

@@ -24,6 +24,8 @@ class SampleResult:
     cause: BaseException | None = None
     """What lies behind `error`: a branch's first failure, or the exception that `error` was raised from."""
     skipped: bool = False
+    context: StepContext | None = None
+    """The last context that the sample reached, which has the foreground's work even if a later step fails."""
 
 
 Handlers = list[tuple[Callable[..., object], StepContext]]
@@ -79,6 +81,7 @@ class Sample(Cursor):
     def settle(self, raised: BaseException | None) -> None:
         """Fill in the result, given what ended the sample early, if anything did."""
         result = self.result
+        result.context = self.ctx
         if raised is None or isinstance(raised, SkipSample):
             result.skipped = raised is not None
             result.output = self.ctx

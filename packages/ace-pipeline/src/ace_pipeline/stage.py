@@ -36,20 +36,32 @@ class Stage:
         self._queue: deque[Ticket] = deque()
         self._held_back: deque[Ticket] = deque()
         self._workers = 0
+        self._summoned = False
 
     def offer(self, tickets: Sequence[Ticket]) -> None:
         """Queue the samples of one token. This never blocks: a producer waits for `admitted` in its own way."""
+        token = tickets[0].sample.token
         with self._lock:
             for ticket in tickets:
                 ticket.sample.queued = True
+                ticket.sample.result.context = ticket.sample.ctx
                 self._held_back.append(ticket)
             self._admit()
-            wanted = min(len(tickets), self._node.max_workers - self._workers)
-        token = tickets[0].sample.token
         if token.is_cancelled:
             spawn(partial(self.evict, token))
-        for _ in range(wanted):
+        self._summon()
+
+    def _summon(self) -> None:
+        """Start a worker if there is work and room for one. Only one is on its way at a time; it calls the next."""
+        try:
+            with self._lock:
+                if self._summoned or not self._queue or self._workers == self._node.max_workers:
+                    return
+                self._summoned = True
             spawn(self._work)
+        except BaseException:
+            self._summoned = False  # After Ctrl-C, nobody may be coming.
+            raise
 
     def evict(self, token: CancellationToken) -> None:
         """End the waiting samples of a cancelled token, however busy the workers are."""
@@ -75,10 +87,12 @@ class Stage:
     def _work(self) -> None:
         # A worker counts itself in, so that an interrupt in the thread that started it cannot spoil the count.
         with self._lock:
+            self._summoned = False
             if self._workers == self._node.max_workers:
                 return
             self._workers += 1
         while batch := self._next_batch():
+            self._summon()
             self._pass_on(batch, self._process([ticket.sample for ticket in batch]))
 
     def _next_batch(self) -> list[Ticket]:

@@ -1,6 +1,7 @@
 """Options and output that the commands share. Adapters' commands use them too."""
 
 import json
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,14 +13,16 @@ from ace.text import printable
 if TYPE_CHECKING:
     from ace.skillbook import Skillbook
 
-DEFAULT_STORE = ".ace/skillbook.db"
-
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 YesFlag = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+DryRunFlag = Annotated[bool, typer.Option("--dry-run", help="Only count, and estimate the cost.")]
 StoreOption = Annotated[
-    str, typer.Option("--skillbook", envvar="ACE_SKILLBOOK", metavar="PATH|URL", help="The store to use.")
+    str | None,
+    typer.Option(
+        "--skillbook", envvar="ACE_SKILLBOOK", metavar="PATH|URL", help="The store: .ace/skillbook.db by default."
+    ),
 ]
-BookOption = Annotated[str, typer.Option("--book", envvar="ACE_BOOK", help="The book's name within the store.")]
+BookOption = Annotated[str, typer.Option("--book", help="The book's name within the store.")]
 ModelOption = Annotated[
     str | None,
     typer.Option(envvar="ACE_MODEL", help="The model. Without one: ace.toml, else the embedded local model."),
@@ -66,11 +69,16 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def open_book(store: str, name: str = "default", *, create: bool = False) -> "Skillbook":
+def open_book(store: str | None, name: str = "default", *, create: bool = False) -> "Skillbook":
     """Open a book. Only a command that adds to it creates the store; to others, a missing default one is empty."""
     from ace.skillbook import Skillbook
-    from ace.store import store_exists
+    from ace.store import DEFAULT_STORE, store_exists
 
-    if store == DEFAULT_STORE and not create and not store_exists(store):
+    if store is None and not create and not store_exists(DEFAULT_STORE):
         return Skillbook()
-    return Skillbook.open(store, name, create=create)
+    return Skillbook.open(store or DEFAULT_STORE, name, create=create)
+
+
+def confirm(question: str) -> bool | None:
+    """None if there is nobody to ask."""
+    return typer.confirm(printable(question), err=True) if sys.stdin.isatty() else None

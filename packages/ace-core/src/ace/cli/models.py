@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Annotated
 
 import typer
+
 from ace.cli.common import BaseUrlOption, JsonFlag, emit_json, note, plural, print_table, say
 from ace.errors import InputError
 

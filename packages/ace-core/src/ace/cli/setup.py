@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
 from ace.cli.common import JsonFlag, emit_json, note, say
 from ace.errors import InputError, ModelSetupError
 

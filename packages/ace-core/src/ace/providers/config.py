@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import tomli_w
+from dotenv import dotenv_values
+
 from ace.errors import ConfigError, InputError
 from ace.files import write_atomically
-from dotenv import dotenv_values
 
 if TYPE_CHECKING:
     from pydantic_ai.settings import ModelSettings
@@ -186,8 +187,9 @@ def read_text(path: Path) -> str:
 
 def settings_from_config(config: ModelConfig) -> "ModelSettings":
     """pydantic-ai's settings for a role. An extra parameter that is not one of them goes into the request's body."""
-    from ace.providers.resolve import provider_of
     from pydantic_ai.settings import ModelSettings
+
+    from ace.providers.resolve import provider_of
 
     known = set(ModelSettings.__annotations__)
     extra = dict(config.extra_params or {})

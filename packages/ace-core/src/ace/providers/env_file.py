@@ -6,10 +6,11 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from dotenv.parser import parse_stream
+
 from ace.errors import ConfigError
 from ace.files import write_atomically
 from ace.providers.config import ENV_FILE, read_text
-from dotenv.parser import parse_stream
 
 
 def save_env(values: Mapping[str, str], directory: Path) -> Path:

@@ -10,14 +10,15 @@ from typing import Any
 
 import httpx
 import httpx2
-from ace.errors import ModelSetupError
-from ace.providers.native import NO_KEY, compatible_client, default_settings, without_tools
-from ace.providers.registry import PROVIDERS, MissingKeyError
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.litellm import LiteLLMProvider
 from pydantic_ai.settings import ModelSettings
+
+from ace.errors import ModelSetupError
+from ace.providers.native import NO_KEY, compatible_client, default_settings, without_tools
+from ace.providers.registry import PROVIDERS, MissingKeyError
 
 # Otherwise the import fetches files from GitHub and loads whichever .env it finds.
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")

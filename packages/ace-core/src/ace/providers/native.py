@@ -3,12 +3,13 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from ace.errors import ModelSetupError
-from ace.providers.registry import PROVIDERS, MissingKeyError
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers import Provider, infer_provider
 from pydantic_ai.settings import ModelSettings, merge_model_settings
+
+from ace.errors import ModelSetupError
+from ace.providers.registry import PROVIDERS, MissingKeyError
 
 if TYPE_CHECKING:
     import httpx2

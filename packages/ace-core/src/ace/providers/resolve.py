@@ -4,12 +4,13 @@ import os
 import re
 
 import pydantic_ai
-from ace.errors import ModelSetupError
-from ace.providers import native
-from ace.providers.registry import INSTALL_LITELLM, PROVIDERS, PROXY_KEY, MissingKeyError, has_litellm
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.models import Model
 from pydantic_ai.providers import infer_provider_class
+
+from ace.errors import ModelSetupError
+from ace.providers import native
+from ace.providers.registry import INSTALL_LITELLM, PROVIDERS, PROXY_KEY, MissingKeyError, has_litellm
 
 _NATIVE_PREFIXES = {
     **{name: name for name in ("anthropic", "azure", "bedrock", "cohere", "deepseek", "groq", "mistral", "openrouter")},

@@ -5,16 +5,17 @@ import os
 import time
 from dataclasses import dataclass, replace
 
-from ace.errors import ACEError
-from ace.providers.loop import run_async, run_sync
-from ace.providers.registry import MissingKeyError
-from ace.providers.resolve import key_variable, provider_of, resolve_model
-from ace.text import clip
 from pydantic_ai import exceptions
 from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelRequest
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
+
+from ace.errors import ACEError
+from ace.providers.loop import run_async, run_sync
+from ace.providers.registry import MissingKeyError
+from ace.providers.resolve import key_variable, provider_of, resolve_model
+from ace.text import clip
 
 
 @dataclass(frozen=True)

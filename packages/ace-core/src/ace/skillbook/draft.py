@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from ace.errors import ACEError, InputError
+from ace.identity import InsightSource
 from ace.skillbook.book import Skillbook
 from ace.skillbook.commit import Commit
 from ace.skillbook.operations import UpdateBatch, UpdateOperation, changed_skill, new_skill, tagged_skill
@@ -46,6 +47,10 @@ class Draft(Skillbook):
 
     def committing(self) -> AbstractContextManager[Commit]:  # type: ignore[override]
         raise InputError("While learning, a skillbook can only add, update, tag and remove skills.")
+
+    def attribute(self, source: InsightSource) -> None:
+        """Give the changes that name no source this one."""
+        self.operations = [each if each.sources else replace(each, insight_source=source) for each in self.operations]
 
     def commit(self, reasoning: str = "", traces: Sequence[TraceRecord] = (), *, source: str = "learn") -> UpdateBatch:
         """Make one version and mark `traces` learned. Returns the operations with their final ids.

@@ -31,3 +31,14 @@ def skill_line(skill: Skill) -> str:
 
 def block(skill_ids: Sequence[str], lines: Iterable[str]) -> SkillPrompt:
     return SkillPrompt("\n".join([BLOCK_OPEN, _HEADER, *lines, BLOCK_CLOSE]), skill_ids) if skill_ids else SkillPrompt()
+
+
+def excerpt(skills: Iterable[Skill], budget: int) -> str:
+    """As many of the skills as fit `budget` tokens, for a role that has to judge them."""
+    lines = []
+    for skill in skills:
+        line = skill_line(skill)
+        if (tokens := count_tokens(line)) <= budget:
+            lines.append(line)
+            budget -= tokens
+    return "\n".join(lines)

@@ -58,6 +58,10 @@ class TraceRecord:
     def uid(self) -> str:
         return self.identity.uid
 
+    def is_outdated_by(self, digest: str) -> bool:
+        """Whether a trace with this id and that content is a new revision."""
+        return digest != self.digest and self.state != "forgotten"
+
 
 def _record(row: Row[*tuple[Any, ...]]) -> TraceRecord:
     values = row._asdict()
@@ -94,7 +98,7 @@ class Inbox:
     ) -> TraceRecord:
         identity = trace.identity
         known = self._get(connection, identity.uid)
-        if known and not again and (known.digest == trace.digest or known.state == "forgotten"):
+        if known and not again and not known.is_outdated_by(trace.digest):
             return known
         text = json.dumps(trace.body, ensure_ascii=False, separators=(",", ":")) if keep_body else ""
         values = {
@@ -185,6 +189,13 @@ class Inbox:
         with self._db.read() as connection:
             return bool(connection.scalar(select(exists().where(traces.c.book == self._book, _WAITING))))
 
+    def pause_cause(self) -> str | None:
+        """Why the traces that wait were last put off."""
+        query = select(traces.c.error).filter_by(book=self._book).where(_WAITING, traces.c.error.is_not(None))
+        with self._db.read() as connection:
+            cause: str | None = connection.scalar(query.order_by(traces.c.changed_at.desc()).limit(1))
+        return cause
+
     def is_due(self, record: TraceRecord) -> bool:
         """Whether the trace still waits at the revision that `record` saw."""
         with self._db.read() as connection:
@@ -194,9 +205,9 @@ class Inbox:
         """Part of a commit. False if the trace is no longer due."""
         return self._settle(connection, record, state="learned", error=None)
 
-    def fail(self, record: TraceRecord, cause: str) -> None:
+    def fail(self, record: TraceRecord, cause: str) -> bool:
         with self._db.write() as connection:
-            self._settle(connection, record, state="failed", error=cause)
+            return self._settle(connection, record, state="failed", error=cause)
 
     def defer(self, record: TraceRecord, cause: str) -> None:
         """Keep it waiting, behind the others, so that one trace that a provider chokes on cannot block them."""
@@ -205,7 +216,11 @@ class Inbox:
 
     def retry_failed(self) -> int:
         """Queue every failed trace again, and return how many."""
-        query = update(traces).filter_by(book=self._book, state="failed").values(state="waiting", changed_at=now())
+        query = (
+            update(traces)
+            .filter_by(book=self._book, state="failed")
+            .values(state="waiting", error=None, changed_at=now())
+        )
         with self._db.write() as connection:
             return connection.execute(query).rowcount
 

@@ -7,8 +7,6 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any
 
-from ace.testing import openai_chat
-from ace.testing.wire import Message, Reply, Request, Responder, ToolCall, as_reply
 from pydantic_ai import exceptions as errors
 from pydantic_ai.messages import (
     ModelMessage,
@@ -25,6 +23,9 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
+
+from ace.testing import openai_chat
+from ace.testing.wire import Message, Reply, Request, Responder, ToolCall, as_reply
 
 
 class ScriptedModel(Model):

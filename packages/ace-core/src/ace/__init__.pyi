@@ -1,0 +1,103 @@
+from .engine import (
+    Branch as Branch,
+    BranchError as BranchError,
+    CancellationToken as CancellationToken,
+    MergeStrategy as MergeStrategy,
+    Pipeline as Pipeline,
+    PipelineCancelled as PipelineCancelled,
+    PipelineConfigError as PipelineConfigError,
+    PipelineHook as PipelineHook,
+    PipelineOrderError as PipelineOrderError,
+    SampleResult as SampleResult,
+    SkipSample as SkipSample,
+    StepContext as StepContext,
+    StepProtocol as StepProtocol,
+    cancel_token_var as cancel_token_var,
+)
+from .errors import (
+    ACEError as ACEError,
+    ConfigError as ConfigError,
+    InputError as InputError,
+    LearningError as LearningError,
+    LearningPausedError as LearningPausedError,
+    ModelOutageError as ModelOutageError,
+    ModelSetupError as ModelSetupError,
+    SkillbookFormatError as SkillbookFormatError,
+    SpendLimitError as SpendLimitError,
+    StoreError as StoreError,
+    TraceError as TraceError,
+    UnknownIdError as UnknownIdError,
+    UnknownVersionError as UnknownVersionError,
+)
+from .identity import InsightSource as InsightSource, TraceIdentity as TraceIdentity
+from .observability import configure_logfire as configure_logfire
+from .protocols import (
+    ACESample as ACESample,
+    ACEStepContext as ACEStepContext,
+    AgentLike as AgentLike,
+    AgentOutput as AgentOutput,
+    EnvironmentResult as EnvironmentResult,
+    Evidence as Evidence,
+    ReflectorLike as ReflectorLike,
+    ReflectorOutput as ReflectorOutput,
+    Sample as Sample,
+    SimpleEnvironment as SimpleEnvironment,
+    SkillManagerLike as SkillManagerLike,
+    SkillManagerOutput as SkillManagerOutput,
+    TaskEnvironment as TaskEnvironment,
+)
+from .providers import (
+    ACEModelConfig as ACEModelConfig,
+    MeteredModel as MeteredModel,
+    ModelConfig as ModelConfig,
+    ValidationResult as ValidationResult,
+    load_config as load_config,
+    resolve_model as resolve_model,
+    save_config as save_config,
+    search_models as search_models,
+    validate_connection as validate_connection,
+    validate_connection_async as validate_connection_async,
+)
+from .roles import (
+    Agent as Agent,
+    AgenticConfig as AgenticConfig,
+    AgenticDeps as AgenticDeps,
+    RecursiveAgent as RecursiveAgent,
+    Reflector as Reflector,
+    SkillManager as SkillManager,
+)
+from .runners import (
+    ACE as ACE,
+    ACELiteLLM as ACELiteLLM,
+    ACERunner as ACERunner,
+    Learner as Learner,
+    LearnerOptions as LearnerOptions,
+    LearningOptions as LearningOptions,
+    RunnerOptions as RunnerOptions,
+    TraceAnalyser as TraceAnalyser,
+)
+from .skillbook import (
+    SimilarityDecision as SimilarityDecision,
+    Skill as Skill,
+    Skillbook as Skillbook,
+    SkillbookView as SkillbookView,
+    SkillChange as SkillChange,
+    SkillPrompt as SkillPrompt,
+    UpdateBatch as UpdateBatch,
+    UpdateOperation as UpdateOperation,
+    Version as Version,
+)
+from .steps import (
+    AgentStep as AgentStep,
+    CheckpointStep as CheckpointStep,
+    EvaluateStep as EvaluateStep,
+    ExportSkillbookMarkdownStep as ExportSkillbookMarkdownStep,
+    LoadTracesStep as LoadTracesStep,
+    ObservabilityStep as ObservabilityStep,
+    PersistStep as PersistStep,
+    RecordStep as RecordStep,
+    ReflectStep as ReflectStep,
+    UpdateStep as UpdateStep,
+    learning_tail as learning_tail,
+)
+from .traces import read_traces as read_traces, redact as redact

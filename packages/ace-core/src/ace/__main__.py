@@ -1,0 +1,3 @@
+from ace.cli import main
+
+main()

@@ -1,0 +1,176 @@
+"""`ace skills` and `ace prompt`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ace.cli.common import BookOption, JsonFlag, StoreOption, emit_json, note, open_book, say
+from ace.errors import InputError, UnknownIdError
+
+if TYPE_CHECKING:
+    from ace.skillbook import Skill, Skillbook
+
+app = typer.Typer(help="See and edit what was learned.", no_args_is_help=True, rich_markup_mode=None)
+
+SkillId = Annotated[str, typer.Argument(metavar="ID", help="A skill's id, as `ace skills list` shows it.")]
+Section = Annotated[str | None, typer.Option(help="context (given to the agent) or harness (notes for its developer).")]
+Keywords = Annotated[list[str] | None, typer.Option("--keyword", "-k", help="A topic; can be repeated.")]
+
+
+def print_skill(skill: "Skill", mark: str = "", style: str = "bold") -> None:
+    facts = [f"helped {skill.helpful_count}", f"harmed {skill.harmful_count}", f"used {skill.used_count}"]
+    facts += ["pinned"] * skill.pinned + ["removed"] * (not skill.active)
+    say(f"{mark}{skill.id}  ({', '.join(facts)})", style)
+    shown = {"When": skill.issue, "Do  ": skill.insight}
+    if skill.insight in (None, skill.issue):
+        shown = {"Note": skill.issue}
+    for label, text in shown.items():
+        say(f"  {label} " + str(text).replace("\n", "\n       "))
+
+
+def _report(skills: "list[Skill]", as_json: bool, if_none: str) -> None:
+    if as_json:
+        emit_json([skill.to_dict() for skill in skills])
+    elif not skills:
+        note(if_none)
+    else:
+        for skill in skills:
+            print_skill(skill)
+
+
+def _report_one(book: "Skillbook", skill_id: str, as_json: bool) -> "Skill":
+    skill = _existing(book, skill_id)
+    emit_json(skill.to_dict()) if as_json else print_skill(skill)
+    return skill
+
+
+def _existing(book: "Skillbook", skill_id: str) -> "Skill":
+    if (skill := book.get_skill(skill_id)) is None:
+        raise UnknownIdError(f"The book has no skill {skill_id}. `ace skills list --all` shows the ids.")
+    return skill
+
+
+def _section(name: str | None) -> str | None:
+    if name and name.lower() not in ("context", "harness"):
+        raise InputError(f"The section is context or harness, not {name!r}.")
+    return name and name.lower()
+
+
+@app.command("list")
+def list_(
+    removed: Annotated[bool, typer.Option("--all", help="Include removed skills.")] = False,
+    section: Section = None,
+    store: StoreOption = None,
+    name: BookOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """List the active skills."""
+    skills = open_book(store, name).skills(removed, occurrences=as_json)
+    wanted = _section(section)
+    _report([s for s in skills if wanted in (None, s.section)], as_json, "No skills yet. `ace learn` finds some.")
+
+
+@app.command()
+def show(skill_id: SkillId, store: StoreOption = None, name: BookOption = "default", as_json: JsonFlag = False) -> None:
+    """Show a skill and the runs that taught it."""
+    skill = _report_one(open_book(store, name), skill_id, as_json)
+    if as_json:
+        return
+    say(f"\nKeywords: {', '.join(skill.keywords)}")
+    say(f"Created {skill.created_at[:19]}, changed {skill.updated_at[:19]} UTC")
+    for source in skill.occurrences:
+        say(f"\n{source.operation_type or 'Seen'} by {source.trace_uid}  {source.display_name or ''}".rstrip(), "bold")
+        texts = {"Task": source.sample_question, "Mistake": source.error_identification, "Lesson": source.learning_text}
+        for label, text in texts.items():
+            if text:
+                say(f"  {label}: {text}")
+
+
+@app.command()
+def search(
+    query: str,
+    limit: Annotated[int, typer.Option(min=1, help="The most skills to list.")] = 10,
+    section: Section = None,
+    store: StoreOption = None,
+    name: BookOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """List the skills that match, best first."""
+    _report(open_book(store, name).search(query, limit, section=_section(section)), as_json, "No skill matches.")
+
+
+@app.command()
+def add(
+    issue: Annotated[str, typer.Argument(help="The situation or problem.")],
+    insight: Annotated[str | None, typer.Argument(help="What to do about it.")] = None,
+    section: Section = "context",
+    keywords: Keywords = None,
+    store: StoreOption = None,
+    name: BookOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Add a skill of your own."""
+    wanted = _section(section) or "context"
+    book = open_book(store, name, create=True)
+    insight = insight or (issue if wanted == "context" else None)
+    _report_one(book, book.add_skill(wanted, issue, keywords=keywords, insight=insight).id, as_json)
+
+
+@app.command()
+def edit(
+    skill_id: SkillId,
+    issue: Annotated[str | None, typer.Option(help="The new situation.")] = None,
+    insight: Annotated[str | None, typer.Option(help="The new action.")] = None,
+    keywords: Keywords = None,
+    store: StoreOption = None,
+    name: BookOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Change a skill's text or keywords."""
+    if issue is None and insight is None and not keywords:
+        raise InputError("Say what to change, with --issue, --insight or --keyword.")
+    book = open_book(store, name)
+    book.update_skill(skill_id, issue=issue, insight=insight, keywords=keywords)
+    _report_one(book, skill_id, as_json)
+
+
+@app.command()
+def remove(
+    skill_id: SkillId, store: StoreOption = None, name: BookOption = "default", as_json: JsonFlag = False
+) -> None:
+    """Stop giving a skill to the agent. `ace rollback` undoes this."""
+    book = open_book(store, name)
+    book.remove_skill(skill_id)
+    _report_one(book, skill_id, as_json)
+
+
+@app.command()
+def pin(
+    skill_id: SkillId,
+    off: Annotated[bool, typer.Option("--off", help="Unpin it.")] = False,
+    store: StoreOption = None,
+    name: BookOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Always inject a skill first, and keep learning from changing it."""
+    book = open_book(store, name)
+    book.pin_skill(skill_id, not off)
+    _report_one(book, skill_id, as_json)
+
+
+def prompt(
+    task: Annotated[str | None, typer.Argument(help="Decides which skills go in when not all of them fit.")] = None,
+    budget: Annotated[int | None, typer.Option(min=1, help="The most tokens: 4,000 by default.")] = None,
+    store: StoreOption = None,
+    name: BookOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Print what an agent would be given."""
+    from ace.skillbook import DEFAULT_BUDGET
+    from ace.text import count_tokens
+
+    text = open_book(store, name).as_prompt(task, budget or DEFAULT_BUDGET)
+    if as_json:
+        emit_json({"prompt": text, "skill_ids": text.skill_ids, "tokens": count_tokens(text)})
+    elif text:
+        typer.echo(text)

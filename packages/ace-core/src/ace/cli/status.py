@@ -1,0 +1,42 @@
+"""`ace status`."""
+
+from dataclasses import asdict
+from itertools import islice
+
+from ace.cli.common import BookOption, JsonFlag, StoreOption, emit_json, open_book, plural, say
+
+_FAILURES_SHOWN = 20
+
+
+def status(store: StoreOption = None, name: BookOption = "default", as_json: JsonFlag = False) -> None:
+    """Show the book's size, its inbox with any failures, and what was spent."""
+    book = open_book(store, name)
+    stats, counts = book.stats(), book.inbox.counts()
+    failures = list(islice(book.inbox.records("failed"), None if as_json else _FAILURES_SHOWN))
+    paused = book.inbox.pause_cause()
+    spend = {"today": book.ledger.today(), "total": book.ledger.total()}
+    if as_json:
+        emit_json(
+            {
+                "store": book.database.location,
+                "book": book.name,
+                "version": book.version,
+                "skills": stats,
+                "traces": counts,
+                "paused": paused,
+                "failures": [{"id": each.uid, "task": each.task, "error": each.error} for each in failures],
+                "spend": {period: asdict(amount) for period, amount in spend.items()},
+            }
+        )
+        return
+    where = "There is no store here yet" if book.database.location == "memory" else book.database.location
+    say(f"{where}; book {book.name}, version {book.version}", "bold")
+    say("Skills: " + ", ".join(f"{count:,} {section}" for section, count in stats["by_section"].items()))
+    say("Traces: " + ", ".join(f"{count:,} {state}" for state, count in counts.items() if count or state != "kept"))
+    say(f"Spend:  today {spend['today']}; in all {spend['total']}, in {plural(spend['total'].requests, 'request')}")
+    if counts["waiting"]:
+        say(f"\n{f'Learning stopped: {paused} ' if paused else ''}`ace learn` learns from what waits.", "yellow")
+    if failures:
+        say(f"\n{plural(counts['failed'], 'trace')} failed; `ace learn --retry-failed` tries again:", "red")
+        for record in failures:
+            say(f"  {record.uid}  {record.error}")

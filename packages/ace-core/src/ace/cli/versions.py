@@ -1,0 +1,113 @@
+"""`ace history`, `diff`, `rollback` and `forget`."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ace.cli.common import (
+    BookOption,
+    JsonFlag,
+    StoreOption,
+    YesFlag,
+    confirm,
+    emit_json,
+    note,
+    open_book,
+    plural,
+    print_table,
+    say,
+)
+from ace.cli.skills import print_skill
+from ace.errors import UnknownIdError
+from ace.text import clip
+
+if TYPE_CHECKING:
+    from ace.skillbook import SkillChange
+
+_DONE = {"ADD": "added", "UPDATE": "changed", "REMOVE": "removed", "TAG": "tagged"}
+
+
+def print_changes(changes: "list[SkillChange]") -> None:
+    for change in changes:
+        if change.before:
+            print_skill(change.before, "- ", "red")
+        if change.after:
+            print_skill(change.after, "+ ", "green")
+
+
+def history(
+    limit: Annotated[int, typer.Option(min=1, help="The most versions to list.")] = 50,
+    store: StoreOption = None,
+    name: BookOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """List the book's versions, newest first."""
+    versions = open_book(store, name).history(limit)
+    if as_json:
+        emit_json([version.to_dict() for version in versions])
+        return
+    rows: list[list[object]] = []
+    for version in versions:
+        counts = Counter(_DONE[operation.type] for operation in version.update.operations)
+        done = ", ".join(f"{count} {verb}" for verb, count in counts.items())
+        why = version.update.reasoning or f"From {plural(len(version.trace_uids), 'trace')}." * bool(version.trace_uids)
+        rows.append([version.number, version.created_at[:19].replace("T", " "), version.source, done, clip(why, 100)])
+    print_table(["Version", "Time (UTC)", "Source", "Skills", "Why"], rows) if rows else note("No versions yet.")
+
+
+def diff(
+    old: Annotated[int | None, typer.Argument(help="The version before the latest by default; 0 is empty.")] = None,
+    new: Annotated[int | None, typer.Argument(help="The latest by default.")] = None,
+    store: StoreOption = None,
+    name: BookOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Show how the skills differ between two versions."""
+    book = open_book(store, name)
+    changes = book.diff(max(book.version - 1, 0) if old is None else old, new)
+    if as_json:
+        emit_json([change.to_dict() for change in changes])
+    else:
+        print_changes(changes) if changes else note("No skill's text or state differs.")
+
+
+def rollback(version: int, store: StoreOption = None, name: BookOption = "default", as_json: JsonFlag = False) -> None:
+    """Restore the skills as they were at a version. This is a new version, so it can be undone too."""
+    book = open_book(store, name)
+    before = book.version
+    after = book.rollback(version)
+    changes = book.diff(before, after)
+    if as_json:
+        emit_json({"version": after, "changes": [change.to_dict() for change in changes]})
+    elif after == before:
+        say(f"The skills are already as they were at version {version}.")
+    else:
+        print_changes(changes)
+        say(f"Version {after} has the skills of version {version}. `ace rollback {before}` undoes this.")
+
+
+def forget(
+    target: Annotated[str, typer.Argument(metavar="ID", help="A skill's or a trace's id.")],
+    yes: YesFlag = False,
+    store: StoreOption = None,
+    name: BookOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Erase a skill or a trace, from history too. There is no undo."""
+    book = open_book(store, name)
+    kind = "skill" if book.get_skill(target) else "trace"
+    if not yes and confirm(f"Erase {kind} {target} for good?") is False:
+        raise typer.Exit(1)
+    taught: list[str] = []
+    try:
+        if kind == "skill":
+            book.forget_skill(target)
+        else:
+            taught = book.forget_trace(target)
+    except UnknownIdError as error:
+        raise UnknownIdError(f"{error} It is no skill's id either. `ace skills show` gives traces' ids.") from error
+    if as_json:
+        emit_json({"forgotten": target, "kind": kind, "taught": taught})
+    else:
+        say(f"Erased {kind} {target}." + f" The skills it taught stay: {', '.join(taught)}." * bool(taught))

@@ -1,0 +1,136 @@
+"""Samples from JSON Lines, JSON or CSV."""
+
+import csv
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ace.errors import InputError
+from ace.protocols import Sample
+
+MAX_FILE_BYTES = 512 * 2**20
+_TITLE_ROWS = 20
+_USUAL_NAMES = {
+    "question": ("question", "input", "prompt", "task", "query"),
+    "answer": ("ground_truth", "expected", "expected_output", "target", "answer", "label", "output"),
+    "context": ("context",),
+    "id": ("id",),
+}
+
+Row = tuple[str, Any]  # where it is, and its fields
+
+
+def read_samples(
+    path: str | os.PathLike[str], *, question: str | None = None, answer: str | None = None, context: str | None = None
+) -> list[Sample]:
+    """Columns are found by their usual names unless named here, in any letter case. The others become `metadata`.
+
+    Raises:
+        InputError: With the line and the cause. No sample is skipped or guessed at.
+    """
+    file = Path(path)
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{file} is past the limit of {MAX_FILE_BYTES // 2**20} MB. Split it.")
+    named = {"question": question, "answer": answer, "context": context, "id": None}
+    wanted = {role: (_plain(name),) if name else _USUAL_NAMES[role] for role, name in named.items()}
+    data = file.read_bytes()
+    try:
+        text = data.decode(json.detect_encoding(data))
+        is_json = file.suffix.lower() not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))
+        rows = list(_json_rows(text) if is_json else _csv_rows(text, wanted["question"]))
+        if not rows:
+            raise InputError("it has no samples")
+        columns = _columns(rows, wanted, [role for role, name in named.items() if name])
+        return [_sample(where, fields, columns) for where, fields in rows]
+    except UnicodeDecodeError as error:
+        raise InputError(f"Cannot read {file}: byte {error.start} is not UTF-8 text. Save it as UTF-8.") from error
+    except (InputError, csv.Error, RecursionError) as error:
+        raise InputError(f"Cannot read {file}: {error}.") from error
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+def _json_rows(text: str) -> Iterator[Row]:
+    # Numbers keep their spelling: a ground truth of 1.50 is not 1.5 to every scorer.
+    decoder = json.JSONDecoder(parse_float=str)
+    position, line = 0, 1
+    while found := re.compile(r"\S").search(text, position):
+        line += text.count("\n", position, found.start())
+        try:
+            value, position = decoder.raw_decode(text, found.start())
+        except json.JSONDecodeError as error:
+            raise InputError(f"line {error.lineno} is not valid JSON ({error.msg})") from error
+        if isinstance(value, dict) and len(value) == 1 and isinstance(inner := next(iter(value.values())), list):
+            value = inner
+        if isinstance(value, list):
+            yield from ((f"item {number}", item) for number, item in enumerate(value, 1))
+        else:
+            yield f"line {line}", value
+        line += text.count("\n", found.start(), position)
+
+
+def _csv_rows(text: str, question_names: Iterable[str]) -> Iterator[Row]:
+    """The header is the first row that names the question, under the separator that gives it the most columns."""
+    if not text.strip():
+        return
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    headers = [
+        (-len(row), index, separator)
+        for separator in ",;\t|"
+        for index, row in enumerate(islice(csv.reader(io.StringIO(text, newline=""), delimiter=separator), _TITLE_ROWS))
+        if {_plain(cell) for cell in row} & set(question_names)
+    ]
+    if not headers:
+        raise InputError(f"no header has a column {' or '.join(question_names)}. Name it with --question-column")
+    _, index, separator = min(headers)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+    header = next(islice(reader, index, None))
+    names = [_plain(cell) for cell in header if cell.strip()]
+    if len(set(names)) < len(names):
+        raise InputError(f"line {reader.line_num} names a column twice")
+    for row in reader:
+        if any(cell.strip() for cell in row[len(header) :]):
+            raise InputError(
+                f"line {reader.line_num} has more cells than the header. Quote text that has {separator!r}"
+            )
+        if any(cell.strip() for cell in row) and row != header:
+            yield f"line {reader.line_num}", dict(zip(header, row, strict=False))
+
+
+def _columns(rows: list[Row], wanted: Mapping[str, tuple[str, ...]], required: list[str]) -> dict[str, str]:
+    for where, fields in rows:
+        if not isinstance(fields, dict):
+            raise InputError(f"{where} is not an object with a question")
+    present = dict.fromkeys(_plain(name) for _, fields in rows for name in fields)
+    columns: dict[str, str] = {}
+    for role, names in wanted.items():
+        if found := [name for name in names if name in present and name not in columns.values()]:
+            columns[role] = found[0]
+        elif role == "question" or role in required:
+            raise InputError(f"it has no column {names[0]}. Name one of {', '.join(present)} with --{role}-column")
+    return columns
+
+
+def _sample(where: str, fields: dict[str, Any], columns: Mapping[str, str]) -> Sample:
+    by_name = {_plain(name): value for name, value in fields.items()}
+    texts = {role: _text(by_name.get(name)) for role, name in columns.items()}
+    if not texts["question"]:
+        raise InputError(f"{where} has no {columns['question']}")
+    metadata = {name: value for name, value in fields.items() if name and _plain(name) not in columns.values()}
+    if isinstance(metadata.get("metadata"), dict):
+        metadata |= metadata.pop("metadata")
+    truth, sample_id = texts.get("answer") or None, texts.get("id") or None
+    return Sample(texts["question"], texts.get("context", ""), truth, metadata, sample_id)
+
+
+def _text(value: object) -> str:
+    if value is None:
+        return ""
+    return value.strip().replace("\r\n", "\n") if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

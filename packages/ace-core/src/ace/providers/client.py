@@ -1,0 +1,52 @@
+"""A model as the roles hold it: resolved at first use, off the loop, and again after a fork."""
+
+import asyncio
+
+from pydantic_ai.models import Model
+from pydantic_ai.settings import ModelSettings
+
+from ace import forks
+from ace.providers.resolve import resolve_model
+from ace.providers.retrying import RetryingModel
+
+# Room for a reasoning model to think, and still a bound on a reply that never ends.
+_MAX_OUTPUT_TOKENS = 8_192
+_MAX_LOCAL_OUTPUT_TOKENS = 700
+
+
+class ModelClient:
+    """Roles that share one of these share its connections and its back-off."""
+
+    def __init__(self, model: str | Model, *, base_url: str | None = None) -> None:
+        self.spec = model
+        self.base_url = base_url
+        self.is_local = model.partition(":")[0] == "local" if isinstance(model, str) else model.system == "local"
+        self.tools_work = True
+        self._model: RetryingModel | None = None
+        self._inherited: list[RetryingModel | None] = []  # a parent's sockets must not be closed by its child
+        forks.reset_now_and_after_fork(self)
+
+    def reset(self) -> None:
+        self._inherited.append(self._model)
+        self._model = None
+
+    @property
+    def default_settings(self) -> ModelSettings:
+        if self.is_local:
+            return {"max_tokens": _MAX_LOCAL_OUTPUT_TOKENS}
+        # A server of the user's own may have a small context, and refuse a limit that is larger.
+        return {} if self.base_url else {"max_tokens": _MAX_OUTPUT_TOKENS}
+
+    def resolve(self) -> RetryingModel:
+        """Raises `ModelSetupError` for a missing key or extra. No request is made."""
+        with forks.importing:
+            if self._model is None:
+                self._model = RetryingModel(resolve_model(self.spec, base_url=self.base_url))
+                self.tools_work &= self._model.profile.get("supports_tools", True)
+            return self._model
+
+    async def model(self) -> RetryingModel:
+        return self._model or await asyncio.to_thread(self.resolve)
+
+
+ModelLike = str | Model | ModelClient

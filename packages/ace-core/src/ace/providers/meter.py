@@ -1,0 +1,84 @@
+"""One run's spend: counted in the ledger, and checked against its limit before each request."""
+
+import asyncio
+import logging
+import time
+from contextvars import ContextVar
+
+from ace.errors import LearningPausedError, SpendLimitError, StoreError
+from ace.store import Ledger, Spend
+
+DAILY_LIMIT = 2.0
+UNPRICED_TOKENS_PER_DOLLAR = 1_000_000
+_HALT_SECONDS = 30.0
+
+logger = logging.getLogger("ace")
+
+
+def dollars(spend: Spend) -> float:
+    """What counts against a limit."""
+    return spend.cost + spend.unpriced_tokens / UNPRICED_TOKENS_PER_DOLLAR
+
+
+class Meter:
+    """`max_cost` limits this run. `daily_limit` limits all unattended learning in the store, and marks this as such."""
+
+    def __init__(self, ledger: Ledger, *, max_cost: float | None = None, daily_limit: float | None = None) -> None:
+        self.spent = Spend()
+        self._ledger = ledger
+        self._max_cost = max_cost
+        self._daily_limit = daily_limit
+        self._in_flight: list[float] = []
+        self._halts: dict[str, tuple[float, LearningPausedError]] = {}
+
+    async def admit(self, model: str, role: str, estimate: Spend) -> None:
+        """Wait until the request fits the limit beside those in flight. `settle` must follow."""
+        until, error = self._halts.get(model, (0.0, None))
+        if error and time.monotonic() < until:
+            raise type(error)(*error.args)
+        cost = dollars(estimate)
+        while cost:
+            limit, spent = await self._tightest_limit()
+            # A reflection is wasted unless its curation is affordable too.
+            needed = cost + (min(limit / 3, 16 * cost) if role == "reflector" else 0)
+            if spent + sum(self._in_flight) + needed <= limit:
+                break
+            if not self._in_flight:
+                raise SpendLimitError(self._refusal(limit, spent))
+            await asyncio.sleep(0.05)
+        self._in_flight.append(cost)
+
+    async def settle(self, model: str, role: str, estimate: Spend, actual: Spend | None) -> None:
+        try:
+            if actual:
+                self.spent += actual
+                unattended = self._daily_limit is not None
+                await asyncio.to_thread(self._ledger.add, actual, model=model, role=role, unattended=unattended)
+        except StoreError as error:  # the answer is paid for, so it is still used
+            logger.warning("A request is missing from the ledger. %s", error)
+        finally:
+            self._in_flight.remove(dollars(estimate))
+
+    def halt(self, model: str, error: LearningPausedError) -> None:
+        """After a wrong key or an outage, the run's other requests to that model fail at once for a while."""
+        self._halts[model] = (time.monotonic() + _HALT_SECONDS, error)
+
+    async def _tightest_limit(self) -> tuple[float, float]:
+        limits = [(float("inf"), 0.0)]
+        if self._daily_limit is not None:
+            before = self.spent
+            today = dollars(await asyncio.to_thread(self._ledger.unattended_today))
+            limits.append((self._daily_limit, today + dollars(self.spent) - dollars(before)))
+        if self._max_cost is not None:
+            limits.append((self._max_cost, dollars(self.spent)))
+        return min(limits, key=lambda pair: pair[0] - pair[1])
+
+    def _refusal(self, limit: float, spent: float) -> str:
+        if limit == self._max_cost:
+            advice = "Run again to go on, with a higher --max-cost if nothing fitted."
+            return f"Stopped at the limit of ${limit:g} for this run (${spent:.4f} spent). {advice}"
+        advice = "It goes on tomorrow (UTC); `ace learn` does it now, and `daily_limit` raises the limit."
+        return f"Unattended learning has reached its limit of ${limit:g} a day (${spent:.4f} spent). {advice}"
+
+
+current_meter: ContextVar[Meter | None] = ContextVar("ace_meter", default=None)

@@ -1,0 +1,103 @@
+"""What the roles share: a metered model, prompts from text files, and a way round models with no tool calling."""
+
+import re
+from collections.abc import Awaitable, Callable, Collection
+from functools import cache
+from importlib.resources import files
+from string import Formatter
+from typing import Any, ClassVar, TypeVar
+
+import pydantic_ai
+from pydantic import BaseModel
+from pydantic_ai import NativeOutput, PromptedOutput, ToolOutput, exceptions as errors
+from pydantic_ai.models import Model
+from pydantic_ai.output import OutputSpec
+from pydantic_ai.settings import ModelSettings
+
+from ace.errors import InputError, LearningError
+from ace.providers.client import ModelClient, ModelLike
+from ace.providers.metered_model import MeteredModel, UsageCallback
+
+T = TypeVar("T")
+Shape = TypeVar("Shape", bound=BaseModel)
+
+_NO_TOOLS = re.compile(r"tool|function.call", re.IGNORECASE)
+
+
+@cache
+def prompt(name: str) -> str:
+    return files("ace.roles").joinpath("prompts", f"{name}.txt").read_text(encoding="utf-8").strip()
+
+
+def checked_template(template: str | None, known: Collection[str]) -> str | None:
+    """Fail when the role is built, not at its first request."""
+    for _, name, _, _ in Formatter().parse(template or ""):
+        if name is not None and name not in known:
+            raise InputError(
+                f"A prompt template has no field {{{name}}}. Use {', '.join(known)}, or double the braces."
+            )
+    return template
+
+
+def structured(shape: type[Shape], model: Model) -> OutputSpec[Shape]:
+    """One JSON object, with no tools."""
+    native = model.profile.get("default_structured_output_mode") == "native"
+    return NativeOutput(shape) if native else PromptedOutput(shape)
+
+
+class Role:
+    name: ClassVar[str] = "other"
+
+    def __init__(
+        self,
+        model: ModelLike,
+        *,
+        max_retries: int = 3,
+        model_settings: ModelSettings | None = None,
+        usage_callback: UsageCallback | None = None,
+    ) -> None:
+        self.client = model if isinstance(model, ModelClient) else ModelClient(model)
+        self.model_settings = self.client.default_settings | (model_settings or {})
+        self.max_retries = max_retries
+        self._usage_callback = usage_callback
+        self._agents: dict[tuple[type[BaseModel], bool], pydantic_ai.Agent[None, Any]] = {}
+
+    @property
+    def concurrency(self) -> int | None:
+        """How many requests at once this role's model can take, if that is known."""
+        return 1 if self.client.is_local else None
+
+    async def ask(self, shape: type[Shape], instructions: str, message: str) -> tuple[Shape, dict[str, Any]]:
+        """One structured answer, and its usage as roles report it in `raw`."""
+
+        async def attempt(model: Model, tools: bool) -> tuple[Shape, dict[str, Any]]:
+            if (shape, tools) not in self._agents:
+                output = ToolOutput(shape, name=shape.__name__.lower()) if tools else structured(shape, model)
+                self._agents[shape, tools] = pydantic_ai.Agent(
+                    name=self.name, output_type=output, retries=self.max_retries, model_settings=self.model_settings
+                )
+            result = await self._agents[shape, tools].run(message, model=model, instructions=instructions or None)
+            used = result.usage
+            tokens = {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens}
+            return result.output, {"usage": {**tokens, "total_tokens": used.total_tokens}}
+
+        return await self.with_model(attempt)
+
+    async def with_model(self, attempt: Callable[[Model, bool], Awaitable[T]]) -> T:
+        """Call `attempt(model, tools)`. If the model proves unable to call tools, do without them from then on."""
+        inner = await self.client.model()
+        model = MeteredModel(inner, self._usage_callback, role=self.name)
+        try:
+            if self.client.tools_work:
+                try:
+                    return await attempt(model, True)
+                except (errors.ModelRequestRejectedError, errors.OutputRetriesExceeded) as error:
+                    about_tools = isinstance(error, errors.OutputRetriesExceeded) or _NO_TOOLS.search(str(error.body))
+                    if inner.has_called_a_tool or not about_tools:
+                        raise
+            result = await attempt(model, False)
+        except (errors.UnexpectedModelBehavior, errors.UsageLimitExceeded, errors.ModelAPIError) as error:
+            cause = error.message.partition("\n")[0]
+            raise LearningError(f"The {self.name.replace('_', ' ')} got no usable answer: {cause}") from error
+        self.client.tools_work = self.client.tools_work and inner.has_called_a_tool
+        return result

@@ -1,0 +1,204 @@
+"""The SkillManager: turns reflections into changes to the book."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import pydantic_ai
+from pydantic_ai import ModelRetry, RunContext, Tool, ToolOutput
+from pydantic_ai.exceptions import UsageLimitExceeded
+from pydantic_ai.messages import ModelRequest, ToolReturnPart
+from pydantic_ai.models import Model
+from pydantic_ai.settings import ModelSettings
+
+from ace.identity import InsightSource
+from ace.protocols import GROUP_SIZE, Evidence, ReflectorOutput, SkillManagerOutput
+from ace.providers.client import ModelLike
+from ace.providers.loop import run_async, run_sync
+from ace.roles.recursive_agent import AgenticConfig, RecursiveAgent
+from ace.roles.role import checked_template, prompt, structured
+from ace.roles.skill_outputs import Changes, apply_changes, finish
+from ace.roles.skill_tools import CHANGING, READING, Curation
+from ace.skillbook import Draft, Skill, Skillbook, UpdateBatch
+from ace.skillbook.prompt import excerpt
+from ace.text import clip, defuse, printable
+
+_RELATED = 3
+_INJECTED = 4
+_SKILL_TOKENS = 3_000
+_FIELDS = ("progress", "stats", "injected_skill_ids", "reflections", "question_context", "skills")
+
+
+class SkillManager(RecursiveAgent):
+    """`system_prompt` replaces the instructions, and `prompt_template` the first message.
+
+    The template's fields: reflections (numbered), skills (the related and the injected), injected_skill_ids,
+    question_context, progress, stats.
+    """
+
+    name = "skill_manager"
+    takes_groups = True
+
+    def __init__(
+        self,
+        model: ModelLike,
+        *,
+        config: AgenticConfig | None = None,
+        prompt_template: str | None = None,
+        system_prompt: str | None = None,
+        max_retries: int = 3,
+        model_settings: ModelSettings | None = None,
+    ) -> None:
+        super().__init__(model, config or AgenticConfig(max_requests=8), model_settings=model_settings)
+        self.max_retries = max_retries
+        self._template = checked_template(prompt_template, _FIELDS)
+        self._instructions = system_prompt or prompt("skill_manager")
+
+    def update_skills(
+        self,
+        *,
+        reflections: Sequence[ReflectorOutput],
+        skillbook: Skillbook,
+        question_context: str = "",
+        progress: str = "",
+        source: InsightSource | None = None,
+        injected_skill_ids: Sequence[str] = (),
+        evidence: Sequence[Evidence] | None = None,
+        newer_skill_ids: Sequence[str] = (),
+        **kwargs: Any,
+    ) -> SkillManagerOutput:
+        """Given a book and not a draft, this commits its changes as one version.
+
+        `evidence` describes each reflection's own run; `newer_skill_ids` are shown whether related or not.
+        """
+        group = evidence or [Evidence(r, source, question_context, tuple(injected_skill_ids)) for r in reflections]
+        return run_sync(self._update(group, skillbook, progress, newer_skill_ids))
+
+    async def update_skills_async(
+        self,
+        *,
+        reflections: Sequence[ReflectorOutput],
+        skillbook: Skillbook,
+        question_context: str = "",
+        progress: str = "",
+        source: InsightSource | None = None,
+        injected_skill_ids: Sequence[str] = (),
+    ) -> SkillManagerOutput:
+        group = [Evidence(r, source, question_context, tuple(injected_skill_ids)) for r in reflections]
+        return await run_async(self._update(group, skillbook, progress, ()))
+
+    async def _update(
+        self, evidence: Sequence[Evidence], book: Skillbook, progress: str, newer: Sequence[str]
+    ) -> SkillManagerOutput:
+        draft = book if isinstance(book, Draft) else await asyncio.to_thread(Draft, book)
+        telling = [index for index, item in enumerate(evidence) if _tells_something(item)]
+        notes, unaccounted = [], []
+        for start in range(0, len(telling), GROUP_SIZE):
+            indexes = telling[start : start + GROUP_SIZE]
+            curation = Curation(config=self.config, book=draft, group=[evidence[index] for index in indexes])
+            message = await asyncio.to_thread(self._message, curation, progress, newer)
+            notes += [await self._curate(curation, message), *curation.dismissals]
+            unaccounted += [index for number, index in enumerate(indexes, 1) if number not in curation.accounted]
+        update = UpdateBatch(printable(" ".join(filter(None, notes))), list(draft.operations))
+        if draft is not book:
+            update = await asyncio.to_thread(draft.commit, update.reasoning)
+        return SkillManagerOutput(update=update, unaccounted=unaccounted)
+
+    async def _curate(self, curation: Curation, message: str) -> str:
+        def finished(request: ModelRequest) -> bool:
+            only_changes = all(isinstance(p, ToolReturnPart) and p.tool_name in CHANGING for p in request.parts)
+            return only_changes and len(curation.accounted) == len(curation.group)
+
+        async def attempt(model: Model, tools: bool) -> str:
+            if not tools:
+                await self.run_agent(self._structured_agent(model), model, message, curation)
+                return ""
+            with suppress(UsageLimitExceeded):  # what it has done stands; the rest is left over
+                return await self.run_agent(self._tool_agent, model, message, curation, finished=finished) or ""
+            return ""
+
+        return await self.with_model(attempt)
+
+    @cached_property
+    def _tool_agent(self) -> pydantic_ai.Agent[Curation, str]:
+        functions: list[Any] = [*CHANGING.values(), *READING.values()]
+        return pydantic_ai.Agent(
+            name=self.name,
+            deps_type=Curation,
+            instructions=f"{self._instructions}\n\n{prompt('skill_manager_tools')}",
+            tools=[Tool(function, sequential=True, strict=False) for function in functions],
+            output_type=ToolOutput(finish, name="finish", strict=False),
+            retries=self.max_retries,
+            model_settings=self.model_settings,
+        )
+
+    def _structured_agent(self, model: Model) -> pydantic_ai.Agent[Curation, Changes]:
+        agent = pydantic_ai.Agent(
+            name=self.name,
+            deps_type=Curation,
+            instructions=f"{self._instructions}\n\n{prompt('skill_manager_structured')}",
+            output_type=structured(Changes, model),
+            retries=self.max_retries,
+            model_settings=self.model_settings,
+        )
+
+        @agent.output_validator
+        async def apply(ctx: RunContext[Curation], output: Changes) -> Changes:
+            try:
+                await apply_changes(ctx, output)
+            except ModelRetry as error:
+                raise ModelRetry(f"{error} The changes before that one were made. Give only the rest.") from error
+            return output
+
+        return agent
+
+    def _message(self, curation: Curation, progress: str, newer: Sequence[str]) -> str:
+        book = curation.book
+        shown: list[Skill] = book.closest(newer, "", len(newer))
+        parts = []
+        for number, item in enumerate(curation.group, 1):
+            text = _describe(item)
+            given = book.closest(item.injected_skill_ids, text, _INJECTED)
+            for lesson in item.reflection.key_insight.splitlines()[:3] or [text]:
+                shown += book.search(lesson, _RELATED)
+            shown += given
+            ids = f"\nSkills given: {defuse(', '.join(skill.id for skill in given))}" if given else ""
+            parts.append(f'<ace-reflection number="{number}">\n{text}{ids}\n</ace-reflection>')
+        unique = {skill.id: skill for skill in shown}
+        skills = excerpt(unique.values(), _SKILL_TOKENS)
+        if pinned := [skill.id for skill in unique.values() if skill.pinned]:
+            skills += f"\nPinned, so only to be tagged: {defuse(', '.join(pinned))}"
+        if self._template is None:
+            return "\n\n".join([f"Related skills:\n{skills or '(none)'}", *parts])
+        return self._template.format(
+            reflections="\n\n".join(parts),
+            skills=skills,
+            injected_skill_ids=", ".join(dict.fromkeys(i for item in curation.group for i in item.injected_skill_ids)),
+            question_context="\n".join(defuse(item.task) for item in curation.group),
+            progress=progress,
+            stats=book.stats(),
+        )
+
+
+def _tells_something(item: Evidence) -> bool:
+    """A reflection with no lesson and no word on a skill needs no request."""
+    reflection = item.reflection
+    said = f"{reflection.reasoning} {reflection.error_identification} {reflection.root_cause_analysis}"
+    names_a_skill = any(skill_id in said for skill_id in item.injected_skill_ids)
+    return bool(reflection.key_insight.strip() or reflection.correct_approach.strip() or names_a_skill)
+
+
+def _describe(item: Evidence) -> str:
+    reflection = item.reflection
+    repeated = all(line in reflection.key_insight for line in reflection.correct_approach.splitlines())
+    lines = [
+        ("Task", clip(item.task, 200)),
+        ("Analysis", reflection.reasoning),
+        ("Mistake", reflection.error_identification),
+        ("Cause", reflection.root_cause_analysis),
+        ("Better", "" if repeated else reflection.correct_approach),
+        *(("Lesson", line) for line in reflection.key_insight.splitlines()[:12]),
+    ]
+    return defuse("\n".join(f"{label}: {clip(text, 1_500)}" for label, text in lines if text.strip()))

@@ -1,0 +1,126 @@
+"""The SkillManager's tools. They act at once on the run's draft of the book."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic_ai import ModelRetry, RunContext
+
+from ace.errors import InputError
+from ace.identity import InsightSource
+from ace.protocols import Evidence
+from ace.roles.recursive_agent import AgenticDeps
+from ace.skillbook import Skill, Skillbook, UpdateBatch, UpdateOperation
+from ace.text import printable
+
+MAX_LEARNED_CHARS = 1_500
+_MAX_KEYWORDS = 6
+_MAX_RESULTS = 20
+
+Section = Literal["context", "harness"]
+Result = dict[str, Any]
+
+
+@dataclass(kw_only=True)
+class Curation(AgenticDeps):
+    """One run over a group of reflections, which are numbered from 1."""
+
+    book: Skillbook
+    group: Sequence[Evidence]
+    accounted: set[int] = field(default_factory=set)
+    dismissals: list[str] = field(default_factory=list)
+
+    def sources(self, numbers: Sequence[int]) -> list[InsightSource]:
+        if not numbers or not all(1 <= number <= len(self.group) for number in numbers):
+            raise ModelRetry(f"`sources` lists reflections by their numbers, from 1 to {len(self.group)}.")
+        return [source for number in dict.fromkeys(numbers) if (source := self.group[number - 1].source)]
+
+    def skill(self, skill_id: str) -> Skill:
+        skill = self.book.get_skill(skill_id.strip("[] "), occurrences=False)
+        if skill is None or not skill.active:
+            raise ModelRetry(f"There is no active skill {skill_id}.")
+        return skill
+
+    def change(self, numbers: Sequence[int], operation: UpdateOperation) -> Result:
+        if len(operation.issue or "") + len(operation.insight or "") > MAX_LEARNED_CHARS:
+            raise ModelRetry(f"A skill has at most {MAX_LEARNED_CHARS} characters. Shorten or split it.")
+        operation.insight_source = self.sources(numbers)
+        operation.issue, operation.insight = (text and _tidy(text) for text in (operation.issue, operation.insight))
+        operation.keywords = [_tidy(word)[:60] for word in operation.keywords[:_MAX_KEYWORDS]]
+        try:
+            applied = self.book.apply_update(UpdateBatch("", [operation]))
+        except InputError as error:
+            raise ModelRetry(str(error)) from error
+        self.accounted.update(numbers)
+        return {"ok": True, "skill_id": applied.operations[0].skill_id}
+
+    def dismiss(self, number: int, reason: str) -> None:
+        self.sources([number])
+        self.accounted.add(number)
+        self.dismissals.append(f"Dismissed reflection {number}: {reason}")
+
+
+def _tidy(text: str) -> str:
+    return printable(text).strip()
+
+
+async def add_skill(
+    ctx: RunContext[Curation],
+    sources: list[int],
+    section: Section,
+    issue: str,
+    keywords: list[str],
+    insight: str | None = None,
+) -> Result:
+    """Add a skill."""
+    for known in await asyncio.to_thread(ctx.deps.book.search, f"{issue} {insight}", 3):
+        if (known.section, known.issue, known.insight) == (section, _tidy(issue), insight and _tidy(insight)):
+            return await tag_skill(ctx, sources, known.id, 1)
+    return ctx.deps.change(sources, UpdateOperation("ADD", section, issue, keywords, insight))
+
+
+async def update_skill(
+    ctx: RunContext[Curation],
+    sources: list[int],
+    skill_id: str,
+    issue: str | None = None,
+    keywords: list[str] | None = None,
+    insight: str | None = None,
+) -> Result:
+    """Replace the given fields of a skill."""
+    skill = ctx.deps.skill(skill_id)
+    return ctx.deps.change(sources, UpdateOperation("UPDATE", "", issue, keywords or [], insight, skill.id))
+
+
+async def remove_skill(ctx: RunContext[Curation], sources: list[int], skill_id: str, reason: str) -> Result:
+    """Remove a skill that is wrong."""
+    return ctx.deps.change(sources, UpdateOperation("REMOVE", skill_id=ctx.deps.skill(skill_id).id, reason=reason))
+
+
+async def tag_skill(ctx: RunContext[Curation], sources: list[int], skill_id: str, delta: Literal[1, 0, -1]) -> Result:
+    """Count the runs for (1) or against (-1) a skill."""
+    skill_id = ctx.deps.skill(skill_id).id
+    return ctx.deps.change(sources, UpdateOperation("TAG", skill_id=skill_id, metadata={"delta": delta}))
+
+
+async def search_skills(
+    ctx: RunContext[Curation],
+    query: str,
+    top_k: int = 5,
+    section: Section | None = None,
+    keywords: list[str] | None = None,
+) -> list[Result]:
+    """Find other skills."""
+    limit = min(top_k, _MAX_RESULTS)
+    found = await asyncio.to_thread(ctx.deps.book.search, query, limit, section=section, keywords=keywords)
+    return [{"id": skill.id, "text": skill.text[:MAX_LEARNED_CHARS]} for skill in found]
+
+
+async def read_skill(ctx: RunContext[Curation], skill_id: str) -> Result:
+    """Read a skill with its counters."""
+    return ctx.deps.skill(skill_id).to_llm_dict()
+
+
+CHANGING = {tool.__name__: tool for tool in (add_skill, update_skill, remove_skill, tag_skill)}
+READING = {tool.__name__: tool for tool in (search_skills, read_skill)}

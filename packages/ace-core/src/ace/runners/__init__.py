@@ -1,0 +1,19 @@
+"""Runners put steps together and feed them."""
+
+from ace.runners.base import ACERunner
+from ace.runners.learner import Learner, LearnerOptions
+from ace.runners.litellm import ACELiteLLM
+from ace.runners.live import ACE
+from ace.runners.options import LearningOptions, RunnerOptions
+from ace.runners.trace_analyser import TraceAnalyser
+
+__all__ = [
+    "ACE",
+    "ACELiteLLM",
+    "ACERunner",
+    "Learner",
+    "LearnerOptions",
+    "LearningOptions",
+    "RunnerOptions",
+    "TraceAnalyser",
+]

@@ -1,0 +1,252 @@
+"""What every runner does: epochs, the turn to learn, and the meter."""
+
+import asyncio
+import contextvars
+import itertools
+import logging
+import os
+import threading
+import time
+from collections.abc import Generator, Iterable, Iterator, Sequence, Sized
+from contextlib import contextmanager, suppress
+from typing import Any, ClassVar, Self, TypeVar, Unpack
+
+from ace.errors import InputError
+from ace.lifecycle import finish_at_exit
+from ace.observability import run_span
+from ace.protocols import ACEStepContext, ReflectorLike, SkillManagerLike
+from ace.providers.meter import Meter, current_meter
+from ace.runners.options import (
+    NO_MODEL,
+    LearningOptions,
+    ModelChoice,
+    book_from,
+    chosen_model,
+    roles_from,
+    tail_from,
+)
+from ace.skillbook import Skillbook, SkillbookView
+from ace.steps import RecordStep, Step, UpdateStep
+from ace_pipeline import CancellationToken, Pipeline, SampleResult
+
+T = TypeVar("T")
+
+logger = logging.getLogger("ace")
+
+
+class ACERunner:
+    """Runs items through a pipeline that ends in `learning_tail()`. Subclasses override `_build_context`."""
+
+    # A runner with an agent of its own never waits for another process to finish learning.
+    _waits_its_turn: ClassVar[bool] = False
+
+    def __init__(self, pipeline: Pipeline[ACEStepContext], skillbook: Skillbook) -> None:
+        self.pipeline = pipeline
+        self.skillbook = skillbook
+        self._view = SkillbookView(skillbook)
+        self._turn = skillbook.turn()
+        self._numbers = itertools.count(1)  # on across epochs and calls, so that interval steps see short runs too
+
+    @classmethod
+    def from_steps(
+        cls,
+        steps: Sequence[Step],
+        model: "ModelChoice | None" = None,
+        *,
+        reflector: ReflectorLike | Step | None = None,
+        skill_manager: SkillManagerLike | None = None,
+        **options: Unpack[LearningOptions],
+    ) -> Self:
+        """Your own execute steps, which get each item as `ctx.sample` and provide `trace`, then the standard tail.
+
+        Roles that are not given use `model`, else `ACE_MODEL`, else `ace.toml`. With none, runs are only recorded.
+        """
+        book = book_from(options)
+        if reflector is None or skill_manager is None:
+            if (model := chosen_model(model)) is None:
+                logger.warning(NO_MODEL)
+                record = RecordStep(book, redactor=options.get("redactor"))
+                return cls(Pipeline([*steps, record, *(options.get("extra_steps") or ())]), book)
+            roles = roles_from(model, options)
+            reflector, skill_manager = reflector or roles.reflector, skill_manager or roles.skill_manager
+        return cls(Pipeline([*steps, *tail_from(reflector, skill_manager, book, options)]), book)
+
+    def run(
+        self,
+        items: Iterable[Any],
+        epochs: int = 1,
+        *,
+        wait: bool = True,
+        workers: int = 1,
+        cancel_token: CancellationToken | None = None,
+    ) -> list[SampleResult]:
+        """One result for each item and epoch, in order. With `wait=False`, the last epoch is learned afterwards."""
+        return self._run(items, epochs=epochs, wait=wait, workers=workers, cancel_token=cancel_token)
+
+    async def run_async(
+        self,
+        items: Iterable[Any],
+        epochs: int = 1,
+        *,
+        wait: bool = True,
+        workers: int = 1,
+        cancel_token: CancellationToken | None = None,
+    ) -> list[SampleResult]:
+        """`run`, with async execute steps on the caller's loop. Cancelling the task cancels the run."""
+        token = cancel_token or CancellationToken()
+        results = []
+        rounds = self._rounds(items, epochs, serial=wait and workers == 1)
+        try:
+            while not (has_turn := self._turn.take()) and self._waits_its_turn and not token.is_cancelled:  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
+            with self._running(has_turn):
+                for contexts, must_wait in rounds:
+                    results += await self.pipeline.run_async(contexts, workers, cancel_token=token)
+                    if wait or must_wait:
+                        await asyncio.to_thread(self.pipeline.wait_for_background)
+        except asyncio.CancelledError:
+            token.cancel()
+            raise
+        return results
+
+    def stream(
+        self, items: Iterable[Any], epochs: int = 1, *, workers: int = 1, cancel_token: CancellationToken | None = None
+    ) -> Generator[SampleResult, None, None]:
+        """Yield each result once it is learned, and keep none, so that input of any length runs in flat memory."""
+        rounds = self._rounds(items, epochs, serial=workers == 1)
+
+        def results() -> Generator[SampleResult, None, None]:
+            with self._running(self._take_turn(cancel_token)):
+                for contexts, _ in rounds:
+                    yield from self.pipeline.stream(contexts, workers, cancel_token)
+
+        return in_own_context(results())
+
+    def wait_for_background(self, timeout: float | None = None) -> None:
+        """Raises TimeoutError if learning is still going on after `timeout` seconds."""
+        self.pipeline.wait_for_background(timeout)
+
+    def finish(self, timeout: float | None = None) -> bool:
+        """`wait_for_background`, with False in place of TimeoutError."""
+        with suppress(TimeoutError):
+            self.wait_for_background(timeout)
+            return True
+        return False
+
+    def close(self) -> None:
+        """Finish the learning in hand."""
+        self.finish()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    @property
+    def learning_stats(self) -> dict[str, int]:
+        return self.pipeline.background_stats()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self.skillbook.save_to_file(path)
+
+    def load(self, path: str | os.PathLike[str]) -> None:
+        """Replace the book's skills with the file's, as a new version. Every step goes on with the same book."""
+        self.wait_for_background()
+        self.skillbook.import_file(path, replace=True)
+
+    def _build_context(
+        self, item: Any, *, epoch: int, total_epochs: int, index: int, total: int | None, global_sample_index: int
+    ) -> ACEStepContext:
+        return ACEStepContext(
+            sample=item,
+            skillbook=self._view,
+            epoch=epoch,
+            total_epochs=total_epochs,
+            step_index=index,
+            total_steps=total,
+            global_sample_index=global_sample_index,
+        )
+
+    def _run(
+        self,
+        items: Iterable[Any],
+        *,
+        epochs: int,
+        wait: bool = True,
+        workers: int = 1,
+        cancel_token: CancellationToken | None = None,
+        **context_options: Any,
+    ) -> list[SampleResult]:
+        results = []
+        rounds = self._rounds(items, epochs, serial=wait and workers == 1, **context_options)
+        with self._running(self._take_turn(cancel_token)):
+            for contexts, must_wait in rounds:
+                results += self.pipeline.run(contexts, workers, cancel_token=cancel_token)
+                if wait or must_wait:
+                    self.pipeline.wait_for_background()
+        return results
+
+    def _rounds(
+        self, items: Iterable[Any], epochs: int, *, serial: bool, **context_options: Any
+    ) -> Iterator[tuple[Iterable[ACEStepContext], bool]]:
+        """Contexts that may run together, and whether they must be learned before the next ones start."""
+        if isinstance(items, str | dict | os.PathLike) or hasattr(items, "question"):
+            items = [items]
+        if epochs < 1:
+            raise InputError("`epochs` is 1 or more.")
+        if epochs > 1 and isinstance(items, Iterator):
+            raise InputError("An iterator can be read only once, so it cannot make several epochs. Pass a list.")
+        total = len(items) if isinstance(items, Sized) else None
+        serial &= any(isinstance(step, UpdateStep) and step.concurrency == 1 for step in self.pipeline.steps)
+
+        def contexts(epoch: int) -> Iterator[ACEStepContext]:
+            for index, item in enumerate(items, 1):
+                place: dict[str, Any] = {"epoch": epoch, "total_epochs": epochs, "index": index, "total": total}
+                yield self._build_context(item, **place, global_sample_index=next(self._numbers), **context_options)
+
+        if serial:
+            return (([ctx], True) for epoch in range(1, epochs + 1) for ctx in contexts(epoch))
+        return ((contexts(epoch), epoch < epochs) for epoch in range(1, epochs + 1))
+
+    def _take_turn(self, token: CancellationToken | None) -> bool:
+        if self._turn.take():
+            return True
+        if self._waits_its_turn:
+            logger.info("Another process is learning in this book. Waiting for it.")
+        while self._waits_its_turn and not (token and token.is_cancelled):
+            time.sleep(0.1)
+            if self._turn.take():
+                return True
+        return False
+
+    @contextmanager
+    def _running(self, has_turn: bool) -> Iterator[None]:
+        finish_at_exit(self)
+        reset = current_meter.set(current_meter.get() or Meter(self.skillbook.ledger))
+        try:
+            with run_span(type(self).__name__):
+                yield
+        finally:
+            current_meter.reset(reset)
+            if self.learning_stats["active"]:  # the thread also keeps this runner alive for the exit to finish
+                threading.Thread(target=self._wind_down, args=(has_turn,), name="ace-runner", daemon=True).start()
+            elif has_turn:
+                self._turn.release()
+
+    def _wind_down(self, has_turn: bool) -> None:
+        self.finish()
+        if has_turn:
+            self._turn.release()
+
+
+def in_own_context(source: Generator[T, None, None]) -> Generator[T, None, None]:
+    """Keep the context variables that a generator sets from leaking to its consumer between items."""
+    context = contextvars.copy_context()
+    try:
+        while True:
+            yield context.run(source.__next__)
+    except StopIteration:
+        return
+    finally:
+        context.run(source.close)

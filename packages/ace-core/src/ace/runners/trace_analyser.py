@@ -1,0 +1,73 @@
+"""Learning from runs that are over."""
+
+from collections.abc import Generator, Iterator
+from itertools import takewhile
+from typing import Any, Self, Unpack
+
+from ace.errors import LearningPausedError, StoreError
+from ace.protocols import ACEStepContext, ReflectorLike, SkillManagerLike
+from ace.runners.base import ACERunner, in_own_context
+from ace.runners.options import LearningOptions, ModelChoice, RunnerOptions, book_from, roles_from, tail_from
+from ace.steps import Step
+from ace.store import TraceRecord
+from ace_pipeline import CancellationToken, Pipeline, PipelineCancelled, SampleResult
+
+
+class TraceAnalyser(ACERunner):
+    """Learns from recorded traces of any shape. One that the book has already learned costs nothing."""
+
+    _waits_its_turn = True
+
+    @classmethod
+    def from_roles(
+        cls, *, reflector: ReflectorLike | Step, skill_manager: SkillManagerLike, **options: Unpack[RunnerOptions]
+    ) -> Self:
+        book = book_from(options)
+        return cls(Pipeline(tail_from(reflector, skill_manager, book, options)), book)
+
+    @classmethod
+    def from_model(cls, model: "ModelChoice | None" = None, **options: Unpack[LearningOptions]) -> Self:
+        """Without a model: `ACE_MODEL`, else `ace.toml`, else the local model."""
+        roles = roles_from(model, options)
+        rest: RunnerOptions = options
+        return cls.from_roles(reflector=roles.reflector, skill_manager=roles.skill_manager, **rest)
+
+    def drain(
+        self, *, wait_for_turn: bool = True, epoch: int = 1, cancel_token: CancellationToken | None = None
+    ) -> Generator[SampleResult, None, None]:
+        """Learn from whatever waits in the inbox, and yield each result. Its `sample` is the `TraceRecord`.
+
+        It stops early, with the rest still waiting, after a result whose error `is_pause`. With
+        `wait_for_turn=False` it leaves the work to any other process that is already draining.
+        """
+        return in_own_context(self._drain(wait_for_turn, epoch, cancel_token))
+
+    def _drain(self, wait: bool, epoch: int, token: CancellationToken | None) -> Generator[SampleResult, None, None]:
+        inbox = self.skillbook.inbox
+        paused = False
+
+        def contexts(records: Iterator[TraceRecord]) -> Iterator[ACEStepContext]:
+            for record in takewhile(lambda _: not paused, records):
+                number = next(self._numbers)
+                yield ACEStepContext(
+                    record, mode="offline", skillbook=self._view, record=record, epoch=epoch, global_sample_index=number
+                )
+
+        # Look again after each release: others may have recorded, and left the work to us, until that moment.
+        while not paused and inbox.has_waiting() and (self._take_turn(token) if wait else self._turn.take()):
+            with self._running(has_turn=True):
+                inbox.expire()
+                for result in self.pipeline.stream(contexts(inbox.records("waiting")), cancel_token=token):
+                    paused |= is_pause(result.error)
+                    if result.error and not is_pause(result.error):  # nothing may wait for ever, or be paid for twice
+                        paused |= inbox.is_due(result.sample)
+                    yield result
+            paused |= bool(token and token.is_cancelled)
+
+    def _build_context(self, item: Any, **place: Any) -> ACEStepContext:
+        return super()._build_context(item, **place).replace(trace=item, mode="offline")
+
+
+def is_pause(error: BaseException | None) -> bool:
+    """Whether a result's error left its trace waiting."""
+    return isinstance(error, LearningPausedError | StoreError | PipelineCancelled)

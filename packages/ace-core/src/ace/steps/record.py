@@ -1,0 +1,66 @@
+import logging
+import math
+import time
+from dataclasses import replace
+
+from ace.errors import ACEError, LearningPausedError, StoreError
+from ace.identity import IDENTITY_KEYS
+from ace.protocols import ACEStepContext
+from ace.skillbook import Skillbook
+from ace.text import clip, printable
+from ace.traces import Redactor, prepare, redact
+from ace_pipeline import PipelineCancelled, SkipSample
+
+USES_COUNTED = "ace.uses_counted"
+_QUIET_SECONDS = 600
+
+logger = logging.getLogger("ace")
+
+
+class RecordStep:
+    """Redact the trace and put it in the inbox. A trace that is already learned skips the rest of the pipeline.
+
+    If a later step fails, the trace keeps waiting or is listed as failed, depending on whose fault that was.
+    """
+
+    requires = frozenset({"trace"})
+    provides = frozenset({"record"})
+
+    def __init__(self, skillbook: Skillbook, *, redactor: Redactor | None = None) -> None:
+        self.skillbook = skillbook
+        self._redactor = redactor
+        self._warned_at = -math.inf
+
+    def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
+        inbox = self.skillbook.inbox
+        if ctx.record is not None:  # it comes from the inbox
+            if (body := inbox.body(ctx.record)) is None:
+                raise SkipSample
+            return ctx.replace(trace=body, injected_skill_ids=ctx.record.skill_ids)
+        places = (ctx.metadata, getattr(ctx.sample, "metadata", None) or {})
+        identity = next((place[key] for place in places for key in IDENTITY_KEYS if key in place), None)
+        trace = prepare(ctx.trace, identity=identity, live=ctx.mode == "online", redactor=self._redactor)
+        trace = replace(trace, skill_ids=tuple(dict.fromkeys([*ctx.injected_skill_ids, *trace.skill_ids])))
+        record = inbox.record(trace, again=ctx.epoch > 1 or bool(ctx.metadata.get("ace.again")))
+        if ctx.mode == "online" and record.revision == 1 and USES_COUNTED not in ctx.metadata:
+            self.skillbook.mark_used(record.skill_ids)
+        if record.state != "waiting":
+            raise SkipSample
+        body = trace.body if record.revision == 1 else inbox.body(record)  # a known trace can have later feedback
+        return ctx.replace(trace=body, record=record, injected_skill_ids=record.skill_ids)
+
+    def on_failure(self, ctx: ACEStepContext, error: BaseException) -> None:
+        if ctx.record is None or isinstance(error, PipelineCancelled) or not isinstance(error, Exception):
+            return
+        message = str(error) if isinstance(error, ACEError) else f"{type(error).__name__}: {error}"
+        cause = printable(clip(redact(message), 1_000))
+        if not isinstance(error, LearningPausedError | StoreError):
+            failed = self.skillbook.inbox.fail(ctx.record, cause)
+            outcome = "is listed as failed" if failed else "was learned, but a later step failed"
+            logger.warning("Trace %s %s. %s", printable(ctx.record.uid), outcome, cause)
+            return
+        if time.monotonic() - self._warned_at > _QUIET_SECONDS:  # one cause stops many traces at once
+            self._warned_at = time.monotonic()
+            logger.warning("Learning is paused, and traces keep waiting. %s", cause)
+        if isinstance(error, LearningPausedError):
+            self.skillbook.inbox.defer(ctx.record, cause)

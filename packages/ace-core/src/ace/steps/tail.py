@@ -1,0 +1,62 @@
+"""The one way from a trace to a commit."""
+
+import os
+from typing import Any, TypedDict
+
+from ace.errors import InputError
+from ace.protocols import ACEStepContext, ReflectorLike, SkillManagerLike
+from ace.skillbook import Skillbook
+from ace.steps.checkpoint import CheckpointStep
+from ace.steps.record import RecordStep
+from ace.steps.reflect import ReflectStep
+from ace.steps.update import UpdateStep
+from ace.traces import Redactor
+from ace_pipeline import StepProtocol
+
+DEFAULT_CONCURRENCY = 16
+
+Step = StepProtocol[ACEStepContext]
+
+
+class TailOptions(TypedDict, total=False):
+    """The keywords of `learning_tail`, which every runner passes on."""
+
+    checkpoint_dir: str | os.PathLike[str] | None
+    checkpoint_interval: int
+    concurrency: int | None
+    redactor: Redactor | None
+
+
+def learning_tail(
+    reflector: ReflectorLike | Step,
+    skill_manager: SkillManagerLike,
+    skillbook: Skillbook,
+    *,
+    checkpoint_dir: str | os.PathLike[str] | None = None,
+    checkpoint_interval: int = 10,
+    concurrency: int | None = None,
+    redactor: Redactor | None = None,
+) -> list[Step]:
+    """Record, then in the background Reflect, Update and what the options add.
+
+    `concurrency` is the number of reflections at once: 16 by default, or 1 on the local model. A reflector that is
+    itself a step providing `reflections` is inserted as it is.
+    """
+    if concurrency is None:
+        hints = (getattr(role, "concurrency", None) for role in (reflector, skill_manager))
+        concurrency = min((hint for hint in hints if isinstance(hint, int)), default=DEFAULT_CONCURRENCY)
+    if concurrency < 1:
+        raise InputError("`concurrency` is 1 or more.")
+    role: Any = reflector
+    provides = getattr(role, "provides", None)
+    reflect = role if isinstance(provides, set | frozenset) and "reflections" in provides else ReflectStep(role)
+    reflect.async_boundary = True
+    reflect.max_workers = concurrency
+    steps: list[Step] = [
+        RecordStep(skillbook, redactor=redactor),
+        reflect,
+        UpdateStep(skill_manager, skillbook, concurrency=concurrency),
+    ]
+    if checkpoint_dir is not None:
+        steps.append(CheckpointStep(checkpoint_dir, skillbook, interval=checkpoint_interval))
+    return steps

@@ -1,0 +1,125 @@
+from collections.abc import Sequence
+
+from ace.errors import LearningError, LearningPausedError, StoreError
+from ace.identity import InsightSource
+from ace.protocols import GROUP_SIZE, ACEStepContext, Evidence, ReflectorOutput, SkillManagerLike
+from ace.skillbook import ConflictError, Draft, Skillbook
+from ace.steps.solo import SoloLock
+from ace.text import clip, printable
+from ace_pipeline import PipelineCancelled, SkipSample
+
+_RETRIES_ALONE = 2
+_CONFLICTS = 20
+
+Outcome = ACEStepContext | Exception
+
+
+class UpdateStep:
+    """Let the skill manager change a draft of the book, and commit that with its traces as one version.
+
+    With `concurrency` above 1 and a manager that `takes_groups`, a quarter as many runs are in flight, each on the
+    reflections that are already waiting.
+    """
+
+    requires = frozenset({"reflections", "skillbook"})
+    provides = frozenset({"skill_manager_output"})
+    max_workers = 1
+    max_batch = 1
+
+    def __init__(self, skill_manager: SkillManagerLike, skillbook: Skillbook, *, concurrency: int = 1) -> None:
+        self.skill_manager = skill_manager
+        self.skillbook = skillbook
+        self.concurrency = concurrency
+        self._runs = SoloLock()
+        self._grouped = getattr(skill_manager, "takes_groups", False) is True
+        if self._grouped:
+            self.max_workers = max(1, concurrency // GROUP_SIZE)
+            self.max_batch = min(concurrency, GROUP_SIZE)
+
+    def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
+        (outcome,) = self.call_batch([ctx])
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def call_batch(self, contexts: Sequence[ACEStepContext]) -> list[Outcome]:
+        outcomes = self._attempt(contexts)
+        for index, ctx in enumerate(contexts):
+            for _ in range(_RETRIES_ALONE):
+                if _is_worth_retrying(outcomes[index]):
+                    (outcomes[index],) = self._attempt([ctx])
+        return outcomes
+
+    def _attempt(self, contexts: Sequence[ACEStepContext]) -> list[Outcome]:
+        newer: list[str] = []
+        try:
+            for conflicts in range(_CONFLICTS):
+                try:
+                    with self._runs.shared() if self._grouped and not conflicts else self._runs.alone():
+                        return self._curate(contexts, newer)
+                except ConflictError as conflict:
+                    newer = [*conflict.skill_ids, *newer]
+            raise LearningPausedError("Other processes keep changing the same skills. Try again later.")
+        except Exception as error:  # noqa: BLE001 - becomes each sample's result
+            return [error] * len(contexts)
+
+    def _curate(self, contexts: Sequence[ACEStepContext], newer: Sequence[str]) -> list[Outcome]:
+        due = self._due(contexts)
+        if not due:
+            return [SkipSample() for _ in contexts]
+        owners = [index for index in due for _ in contexts[index].reflections]
+        evidence = [_evidence(contexts[index], each) for index in due for each in contexts[index].reflections]
+        first = contexts[due[0]]
+        draft = Draft(self.skillbook)
+        output = self.skill_manager.update_skills(
+            reflections=tuple(item.reflection for item in evidence),
+            skillbook=draft,
+            question_context="\n".join(dict.fromkeys(item.task for item in evidence)),
+            progress=f"epoch {first.epoch} of {first.total_epochs}, sample {first.step_index}",
+            source=evidence[0].source if evidence else None,
+            injected_skill_ids=tuple(dict.fromkeys(key for item in evidence for key in item.injected_skill_ids)),
+            evidence=evidence,
+            newer_skill_ids=newer,
+        )
+        left_over = {owners[position] for position in output.unaccounted}
+        if len(due) == 1 and evidence and evidence[0].source:
+            draft.attribute(evidence[0].source)
+        outcomes: list[Outcome] = [SkipSample() for _ in contexts]
+        for index in left_over:
+            outcomes[index] = LearningError("The skill manager neither used nor dismissed the reflection.")
+        if learned := [index for index in due if index not in left_over]:
+            records = [record for index in learned if (record := contexts[index].record)]
+            applied = draft.commit(output.update.reasoning, records)
+            for index in learned:
+                outcomes[index] = contexts[index].replace(skill_manager_output=applied)
+        return outcomes
+
+    def _due(self, contexts: Sequence[ACEStepContext]) -> list[int]:
+        """Not those that another process has learned meanwhile, nor a second copy of one trace."""
+        due: dict[str | int, int] = {}
+        for index, ctx in enumerate(contexts):
+            if ctx.record is None or self.skillbook.inbox.is_due(ctx.record):
+                due.setdefault(ctx.record.uid if ctx.record else index, index)
+        return list(due.values())
+
+
+def _is_worth_retrying(outcome: Outcome) -> bool:
+    final = (ACEStepContext, SkipSample, PipelineCancelled, LearningPausedError, StoreError)
+    return not isinstance(outcome, final)
+
+
+def _evidence(ctx: ACEStepContext, reflection: ReflectorOutput) -> Evidence:
+    if ctx.record is None:
+        return Evidence(reflection, None, getattr(ctx.sample, "question", ""), ctx.injected_skill_ids)
+    identity = ctx.record.identity
+    source = InsightSource(
+        trace_uid=identity.uid,
+        source_system=identity.source_system,
+        trace_id=identity.trace_id,
+        display_name=identity.display_name,
+        sample_question=ctx.record.task or None,
+        epoch=ctx.epoch,
+        error_identification=printable(clip(reflection.error_identification, 300)) or None,
+        learning_text=printable(clip(reflection.key_insight, 300)) or None,
+    )
+    return Evidence(reflection, source, ctx.record.task, ctx.injected_skill_ids)

@@ -1,0 +1,6 @@
+"""Stand-ins for a hosted model, for tests and benchmarks."""
+
+import lazy_loader
+
+# The names are in __init__.pyi.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
