@@ -195,7 +195,7 @@ def test_a_prompt_past_the_window_is_a_400(tiny):
 
 
 def test_tools_are_refused(tiny):
-    with pytest.raises(UserError, match="(?i)tool"):
+    with pytest.raises(UserError, match=r"(?i)tool"):
         asyncio.run(Agent(local_model(str(tiny)), tools=[lambda: 1]).run("Hello"))
 
 

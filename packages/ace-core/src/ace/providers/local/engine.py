@@ -101,7 +101,7 @@ class Engine:
 
         def likeness(slot: int) -> int:
             previous = self._openings[slot]
-            shared = len(os.path.commonprefix([previous, opening]))
+            shared = len(os.path.commonprefix([previous, opening]))  # noqa: RUF071  (text, not paths)
             return shared if 2 * shared >= len(previous) else 0
 
         slot = max(self._openings, key=likeness)

@@ -35,7 +35,8 @@ class LocalModel(Model):
     """Text in; text or grammar-constrained JSON out."""
 
     def __init__(self, source: Source) -> None:
-        super().__init__(settings=ModelSettings(temperature=0), profile=_PROFILE)
+        # Without a limit, a small model that starts repeating itself would go on to the end of the window.
+        super().__init__(settings=ModelSettings(temperature=0, max_tokens=2048), profile=_PROFILE)
         self._source = source
 
     @property
