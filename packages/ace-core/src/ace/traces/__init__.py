@@ -3,7 +3,7 @@
 from ace.traces.describing import TraceFields, describe
 from ace.traces.json_stream import ReadProblem
 from ace.traces.plain import MAX_TRACE_DEPTH, MAX_TRACE_SIZE, Json, to_plain
-from ace.traces.preparing import PreparedTrace, prepare
+from ace.traces.preparing import PreparedTrace, declared_identity, prepare
 from ace.traces.reading import read_traces
 from ace.traces.redaction import Redactor, redact
 from ace.traces.rendering import render, steps
@@ -17,6 +17,7 @@ __all__ = [
     "ReadProblem",
     "Redactor",
     "TraceFields",
+    "declared_identity",
     "describe",
     "prepare",
     "read_traces",

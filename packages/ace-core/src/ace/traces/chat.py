@@ -13,6 +13,10 @@ _CALL_ID_KEYS = ("call_id", "tool_call_id", "tool_call_ids", "tool_use_id", "too
 _PLUMBING = frozenset({*_CALL_ID_KEYS, "signature", "encrypted_content", "cache_control"})
 _ARGUMENT_KEYS = ("arguments", "input", "args", "action")
 _NAME_KEYS = ("name", "toolName")
+_STRUCTURE = frozenset(
+    {*chat.ROLE_KEYS, *chat.CONTENT_KEYS, *_PLUMBING, *_NAME_KEYS}
+    | {"tool_calls", "function_call", "output", "result", "status", "is_error", "isError"}
+)
 
 
 def chat_pieces(messages: list[Json]) -> list[Piece]:
@@ -29,15 +33,17 @@ class _Reader:
         self._last_speech = -1
         self._in_example = False
         self._shared = _shared_fields(messages)
-        if self._shared:
-            self._add("every message", compact(self._shared), Rank.BULK)
+        for role, fields in self._shared.items():
+            if fields:
+                self._add(f"every {role} message", compact(fields), Rank.BULK)
 
     def add_message(self, message: Json) -> None:
         if not isinstance(message, dict):
             self._add("item", compact(message), Rank.OUTPUT)
             return
         self._in_example = chat.is_example(message)
-        fields = {key: value for key, value in message.items() if key not in self._shared}
+        shared = self._shared.get(chat.role_of(message) or "", {})
+        fields = {key: value for key, value in message.items() if key not in shared}
         key = chat.role_key(fields) or "role"
         role = chat.role_of(fields) or as_text(fields.get(key))
         if not role:
@@ -60,7 +66,7 @@ class _Reader:
                     self._add(key, compact(call), Rank.ACTION)
                 elif not call.get("id") or self._calls.get(as_text(call["id"]), ("", -1))[1] < first:
                     self._add_call(dict(call))  # LangChain lists Anthropic's calls in the content as well.
-        self._add_rest(role, fields, "\n".join(group[0].text for group in self.groups[first:]))
+        self._add_rest(role, fields, "\n".join(piece.text for group in self.groups[first:] for piece in group))
 
     def _add_block(self, role: str, block: Json) -> None:
         if not isinstance(block, dict):
@@ -85,10 +91,10 @@ class _Reader:
 
     def _speak(self, role: str, text: str) -> None:
         # Agents without tool calling get their tools' output as user messages.
-        failed = role == "user" and bool(self.groups) and self._last_speech >= 0 and reports_failure(text)
+        failed = role == "user" and self._last_speech >= 0 and reports_failure(text)
         is_note = role == "user" and not chat.spoken_text({"content": text})
-        rank = Rank.SYSTEM if is_note else _RANKS.get(role, Rank.ACTION)
-        self._add(role, text, rank, error=failed and self.groups[self._last_speech][0].rank is Rank.ACTION)
+        rank = Rank.SYSTEM if is_note else _RANKS.get(role, Rank.SPEECH)
+        self._add(role, text, rank, error=failed and self.groups[self._last_speech][0].rank is Rank.SPEECH)
         if text.strip():
             self._last_speech = len(self.groups) - 1
 
@@ -145,18 +151,22 @@ class _Reader:
             group.append(piece)
 
 
-def _shared_fields(messages: list[Json]) -> Fields:
-    """Extra fields that are the same in every message, and so are given once."""
-    first = messages[0]
-    if len(messages) < 3 or not isinstance(first, dict):
-        return {}
-    structural = {*chat.ROLE_KEYS, *chat.CONTENT_KEYS, *_PLUMBING, *_ARGUMENT_KEYS, *_NAME_KEYS, "tool_calls", "output"}
+def _shared_fields(messages: list[Json]) -> dict[str, Fields]:
+    """For each role, the extra fields that are the same in all its messages, and so are given once."""
+    by_role: dict[str, list[Fields]] = {}
+    for message in messages:
+        if isinstance(message, dict) and (role := chat.role_of(message)):
+            by_role.setdefault(role, []).append(message)
     return {
-        key: value
-        for key, value in first.items()
-        if key not in structural
-        and not is_empty(value)
-        and all(isinstance(message, dict) and message.get(key) == value for message in messages)
+        role: {
+            key: value
+            for key, value in first.items()
+            if key not in _STRUCTURE
+            and not (is_empty(value) or holds_failure({key: value}))
+            and all(other.get(key) == value for other in others)
+        }
+        for role, (first, *others) in by_role.items()
+        if others
     }
 
 

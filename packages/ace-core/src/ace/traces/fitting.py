@@ -1,6 +1,7 @@
 """Fitting a trace into a budget of tokens, by worth and with every cut marked."""
 
 import re
+from collections import Counter
 
 from ace.text import count_tokens
 from ace.traces.failures import failure_positions
@@ -13,20 +14,23 @@ _ROUNDS: list[tuple[Rank, int, float]] = [
     (Rank.ESSENTIAL, 50, 0.4),
     (Rank.ERROR, 60, 0.25),
     (Rank.USER, 60, 0.3),
-    (Rank.ESSENTIAL, 250, 0.3),
-    (Rank.ACTION, 40, 0.3),
-    (Rank.ERROR, 150, 0.15),
-    (Rank.USER, 150, 0.2),
-    (Rank.OUTPUT, 30, 0.2),
-    (Rank.ESSENTIAL, 1000, 0.5),
-    (Rank.ACTION, 150, 0.3),
+    (Rank.ESSENTIAL, 200, 0.3),
+    (Rank.ACTION, 40, 0.25),
+    (Rank.SPEECH, 40, 0.2),
+    (Rank.ESSENTIAL, 500, 0.2),
+    (Rank.ERROR, 120, 0.15),
+    (Rank.OUTPUT, 30, 0.15),
+    (Rank.ACTION, 150, 0.15),
+    (Rank.USER, 150, 0.15),
+    (Rank.SPEECH, 80, 0.1),
+    (Rank.OUTPUT, 250, 0.25),
+    (Rank.ESSENTIAL, 2000, 0.5),
     (Rank.ERROR, 600, 0.3),
     (Rank.USER, 600, 0.3),
-    (Rank.OUTPUT, 120, 0.3),
+    (Rank.ACTION, 600, 0.3),
+    (Rank.SPEECH, 300, 0.3),
     (Rank.SYSTEM, 100, 0.1),
-    (Rank.ESSENTIAL, 4000, 0.5),
-    (Rank.ACTION, 600, 1),
-    (Rank.OUTPUT, 400, 1),
+    (Rank.OUTPUT, 500, 1),
     (Rank.SYSTEM, 2500, 1),
     (Rank.BULK, 40, 0.1),
     *((rank, tokens, 1) for tokens in (2000, 8000, _ALL) for rank in Rank if rank is not Rank.BULK),
@@ -86,24 +90,24 @@ def _allowances(pieces: list[Piece], budget: int) -> list[int]:
 
 
 def _queues(pieces: list[Piece]) -> dict[Rank, list[int]]:
-    """Within a rank: what is new before what looks like earlier pieces, then what is near a turning point."""
+    """Within a rank: the first of each kind, then rare errors and what is near a turning point."""
     distances = [len(pieces)] * len(pieces)
     for order in (range(len(pieces)), reversed(range(len(pieces)))):
         distance = len(pieces)
         for index in order:
             distance = 0 if pieces[index].rank <= Rank.USER else distance + 1
             distances[index] = min(distances[index], distance)
-    seen: set[tuple[str, str]] = set()
+    kinds = [_DIGITS.sub("", piece.label + piece.text[:100] + piece.text[100:][-60:]) for piece in pieces]
+    counts = Counter(kinds)
+    seen: set[str] = set()
     keys: list[tuple[bool, int, int]] = []
-    for index, piece in enumerate(pieces):
-        likeness = (_DIGITS.sub("", piece.label), _DIGITS.sub("", piece.text[:100] + piece.text[100:][-60:]))
-        leads_to_novelty = index + 1 < len(pieces) and piece.rank is Rank.ERROR and not piece.error
-        is_familiar = likeness in seen and not leads_to_novelty
-        keys.append((is_familiar, distances[index], min(index * 2, len(pieces) - index)))
-        seen.add(likeness)
-    for index in range(len(pieces) - 1):
-        if pieces[index].rank is Rank.ERROR and not pieces[index].error:
-            keys[index] = keys[index + 1]  # A call shares the fate of its error.
+    for index, (piece, kind) in enumerate(zip(pieces, kinds, strict=True)):
+        keys.append(
+            (kind in seen, counts[kind] if piece.error else distances[index], min(index * 2, len(pieces) - index))
+        )
+        seen.add(kind)
+        if index and piece.error and pieces[index - 1].rank is Rank.ERROR and not pieces[index - 1].error:
+            keys[index - 1] = keys[index]  # A call shares the fate of its error.
     queues: dict[Rank, list[int]] = {rank: [] for rank in Rank}
     for index in sorted(range(len(pieces)), key=keys.__getitem__):
         queues[pieces[index].rank].append(index)

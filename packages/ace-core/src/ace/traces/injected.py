@@ -30,7 +30,10 @@ def remove_blocks(text: str, skill_ids: list[str]) -> str:
     if not kept:
         return text
     kept.append(text[position:])
-    return "".join([kept[0].rstrip("\r\n"), *kept[1:]]).strip("\r\n") if not kept[-1][:1].strip() else "".join(kept)
+    # The line breaks that set off a block at either end of the text go with it.
+    rest = "".join(kept)
+    rest = rest if kept[0].strip() else rest.lstrip("\r\n")
+    return rest if kept[-1].strip() else rest.rstrip("\r\n")
 
 
 def _read_block(text: str, opening: re.Match[str]) -> tuple[int, list[str]]:

@@ -115,15 +115,15 @@ class JsonStream:
             raise BrokenJsonError(_reason(error), self.line) from None
 
     def _decode(self) -> Json:
-        value: Json
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._text, self._at)
+                decoded: tuple[Json, int] = _DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
                 ran_out = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
                 if not (ran_out and self._read_more()):
                     raise
             else:
+                value, end = decoded
                 # A number near the end may go on in the next chunk.
                 if end < len(self._text) - 2 or not self._read_more():
                     _check_encoding(self._text[self._at : end])

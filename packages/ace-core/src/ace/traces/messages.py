@@ -14,9 +14,10 @@ CONTENT_KEYS = ("content", "parts", "text", "value")
 ROLE_KEYS = ("role", "from", "type")
 TEXT_TYPES = ("text", "input_text", "output_text", "summary_text", "reasoning_text")
 _ROLES = {
-    **{role: role for role in ("system", "user", "assistant", "tool")},
-    **{"developer": "system", "human": "user", "ai": "assistant", "model": "assistant", "gpt": "assistant"},
-    **{"function": "tool", "toolresult": "tool"},
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model", "gpt"), "assistant"),
+    **dict.fromkeys(("tool", "function", "toolresult"), "tool"),
 }
 _CALL = re.compile(r"\w*(?:tool_use|_call|toolCall)")
 _RESULT = re.compile(r"\w*(?:tool_result|_call_output|toolResult)")

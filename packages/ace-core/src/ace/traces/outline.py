@@ -72,14 +72,13 @@ def _walk_fields(fields: Fields, path: str, rank: Rank | None, failed: bool) -> 
         if is_empty(value):
             continue
         own_rank, own_failure = _rank(key, rank), failed or field_reports_failure(key, value)
-        alone = own_rank != rank or own_failure or _size(value, _SMALL) > _SMALL // 2
-        if run and (alone or len(run) >= 20):
+        if own_rank != rank or own_failure or _size(value, _SMALL) > _SMALL:
+            yield from _walk(value, f"{path[-200:]}.{key}", own_rank, own_failure)
+            continue
+        run[key] = value
+        if len(run) == 20:
             yield _leaf(run, path, rank, failed)
             run = {}
-        if alone:
-            yield from _walk(value, f"{path[-200:]}.{key}", own_rank, own_failure)
-        else:
-            run[key] = value
     if run:
         yield _leaf(run, path, rank, failed)
 
@@ -116,7 +115,7 @@ def _leaf(value: Json, path: str, rank: Rank | None, failed: bool) -> Piece:
 def _size(value: Json, limit: int) -> int:
     """About the length of `value` as JSON, counted only until it passes `limit`. Prose and messages always do."""
     if isinstance(value, str):
-        return limit + 1 if len(value) > _SMALL else len(value) + 3
+        return limit + 1 if len(value) > _SMALL // 2 else len(value) + 3
     if not isinstance(value, dict | list):
         return 5
     if is_message(value):
@@ -140,7 +139,9 @@ def _mark_task_and_outcome(pieces: list[Piece]) -> None:
     ends = said[-1:] if said else run[:1] + run[-1:]
     for piece in filter(None, (task, answer, *ends)):
         piece.rank = Rank.ESSENTIAL
-    if said:  # The conversation is the run; what lies around it under other names is bookkeeping.
-        for piece in run:
-            if not piece.in_chat and piece.rank in (Rank.ACTION, Rank.OUTPUT) and piece.label != "reasoning":
-                piece.rank = Rank.BULK
+    # The conversation is the run. Nameless fields before its end are bookkeeping; later ones may be its result.
+    for piece in run if said else ():
+        if piece is said[-1]:
+            break
+        if not piece.in_chat and piece.rank in (Rank.ACTION, Rank.OUTPUT) and piece.label != "reasoning":
+            piece.rank = Rank.BULK

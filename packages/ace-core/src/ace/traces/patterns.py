@@ -25,6 +25,7 @@ _AUTHORIZATION = re.compile(
     % (_QUOTE, _QUOTE)
 )
 _BEARER = re.compile(rb"bearer ([\w.~+/=-]{12,}+)")
+_SPOKEN = re.compile(rb"""password is:? %b?([^\s\0"'`\\]{7,128}?[^\s\0"'`\\.,;])[.,;]?(?![^\s\0"'`\\])""" % _QUOTE)
 _COOKIE = re.compile(rb"""cookie: ?([\w.-]{1,64}+=[^\r\n\0"'\\]{8,}+)""")
 _CURL_USER = re.compile(rb"""curl [^\n\0]{0,200}?(?<= )(?:-u|--user) %b?[\w.@-]{1,64}+:([^\s\0"'\\]++)""" % _QUOTE)
 _ASSIGNMENTS = [
@@ -48,6 +49,7 @@ def contextual_secrets(data: bytes) -> Iterator[Span]:
         (_URL_TOKEN, Secrecy.POSSIBLE),
         (_AUTHORIZATION, Secrecy.CERTAIN),
         (_BEARER, Secrecy.POSSIBLE),
+        (_SPOKEN, Secrecy.POSSIBLE),
         (_COOKIE, Secrecy.CERTAIN),
         (_CURL_USER, Secrecy.CERTAIN),
     ):

@@ -14,6 +14,7 @@ class Rank(enum.IntEnum):
     ERROR = enum.auto()
     USER = enum.auto()
     ACTION = enum.auto()
+    SPEECH = enum.auto()
     OUTPUT = enum.auto()
     SYSTEM = enum.auto()
     BULK = enum.auto()

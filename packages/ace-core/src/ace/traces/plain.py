@@ -191,10 +191,10 @@ def _without_media(text: str) -> str:
         return text
     if ";base64," in text:
         return _DATA_URL.sub(lambda match: _placeholder(match[1], match[0].encode()), text)
-    if (len(text) >= 2048 or text.startswith(_MEDIA_PREFIXES)) and _BASE64.fullmatch(text):
-        # Lists of words, hex dumps and DNA fit the alphabet too, but use little of it.
-        if text.startswith(_MEDIA_PREFIXES) or (len(set(text[:2048])) > 60 and "\n" not in text[:60]):
-            return _placeholder("base64 data", text.encode())
+    # Lists of words, hex dumps and DNA fit the alphabet too, but use little of it.
+    looks_encoded = len(text) >= 2048 and len(set(text[:2048])) > 60 and "\n" not in text[:60]
+    if (looks_encoded or text.startswith(_MEDIA_PREFIXES)) and _BASE64.fullmatch(text):
+        return _placeholder("base64 data", text.encode())
     return text
 
 

@@ -56,6 +56,12 @@ def prepare(
     return PreparedTrace(identity, body, digest, tuple(dict.fromkeys(skill_ids + injected)), task, _success(fields))
 
 
+def declared_identity(trace: Json) -> TraceIdentity | None:
+    """The identity that a plain trace names for itself."""
+    declared = _split_identity(dict(trace))[1] if isinstance(trace, dict) else None
+    return None if declared is None else _parse_identity(declared)
+
+
 def _split_identity(trace: Json) -> tuple[Json, Json]:
     if not isinstance(trace, dict):
         return trace, None

@@ -33,4 +33,4 @@ def steps(trace: Json) -> list[dict[str, Any]]:
 
 
 def _inert(text: str) -> str:
-    return defuse(printable(_COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")).replace(_MARK, ">"))
+    return defuse(printable(_COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", " ")).replace(_MARK, ">"))

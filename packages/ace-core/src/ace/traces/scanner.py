@@ -14,6 +14,7 @@ Span = tuple[int, int]
 # Windows bound the cost of any one scan, so time is linear whatever the rules do.
 _WINDOW = 64 * 1024
 _OVERLAP = 4 * 1024
+_WORDS_ONLY = bytes(byte if bytes([byte]).isalnum() or byte in b"_-+/=." else 32 for byte in range(256))
 
 # A fork waits for the load or scan in hand: a child must not inherit native locks that are held.
 _lock = threading.RLock()
@@ -36,12 +37,17 @@ def _scanner() -> "Scanner":
 
 
 def provider_keys(data: bytes) -> Iterator[Span]:
-    # Same-length edits: rules expect a word boundary before a key, which an escaped newline hides, and NULs
-    # would be taken for UTF-16, which shifts the offsets.
+    """The byte ranges of keys in `data`. The edits below keep its length, and so the offsets."""
+    # NULs would be taken for UTF-16, and an escaped newline hides the word boundary before a key.
     view = data.replace(b":\0", b": ").replace(b"\0", b"\n")
     if b"\\" in view:
-        for escape, plain in ((b"\\n", b" \n"), (b"\\r", b"  "), (b"\\t", b"  "), (b'\\"', b' "')):
-            view = view.replace(escape, plain)
+        view = view.replace(b"\\n", b" \n").replace(b"\\r", b"  ").replace(b"\\t", b"  ").replace(b"\\", b" ")
+    yield from _scan(view)
+    # Many rules take a key only before a space or a quote, and so miss it in prose, a URL or a call.
+    yield from _scan((view.translate(_WORDS_ONLY) + b" ").replace(b". ", b"  "))
+
+
+def _scan(view: bytes) -> Iterator[Span]:
     for start in range(0, len(view), _WINDOW):
         with _lock:
             # The added first byte keeps a byte order mark from being stripped.
