@@ -6,7 +6,8 @@ The loop lasts as long as the process, since clients bind to it. Its thread come
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -15,13 +16,14 @@ from . import threads
 from .errors import as_failure
 
 T = TypeVar("T")
+_Attempt = asyncio.Task[tuple[object, BaseException | None]]
 
 # An async step that calls a blocking `run()` holds up its own loop, so that run's steps get the next one.
 _depth: ContextVar[int] = ContextVar("loop_depth", default=0)
 
 
-class _Executor(ThreadPoolExecutor):
-    """Keeps `asyncio.to_thread` and name look-ups working at interpreter exit. asyncio insists on this base class."""
+class _Executor(Executor):
+    """Keeps `asyncio.to_thread` and name look-ups working at interpreter exit."""
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future: Future[T] = Future()
@@ -42,7 +44,11 @@ class _Host:
 
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
-        self.loop.set_default_executor(_Executor())
+        # set_default_executor() wants a ThreadPoolExecutor, which cannot even be imported at exit.
+        run_in_executor = self.loop.run_in_executor
+        self.loop.run_in_executor = lambda executor, func, *args: run_in_executor(  # type: ignore[method-assign]
+            executor or _Executor(), func, *args
+        )
         self._lock = threading.Lock()
         self._serving = False
         self._wanted = False
@@ -60,13 +66,22 @@ class _Host:
                 while self._wanted or asyncio.all_tasks(self.loop):
                     self._wanted = False
                     self.loop.call_later(linger, self.loop.stop)
-                    self.loop.run_forever()
+                    with suppress(KeyboardInterrupt, SystemExit):  # From a step's own task, which keeps it.
+                        self.loop.run_forever()
             finally:
                 self._lock.release()
                 self._serving = False
 
 
 _hosts: dict[int, _Host] = {}
+
+
+def _host(depth: int) -> _Host:
+    if depth not in _hosts:
+        fresh = _Host()
+        if _hosts.setdefault(depth, fresh) is not fresh:
+            fresh.loop.close()
+    return _hosts[depth]
 
 
 def _disown_hosts() -> None:
@@ -82,10 +97,10 @@ threads.after_fork(_disown_hosts)
 def wait_for(awaitable: Awaitable[object]) -> object:
     """Await on the engine's loop and block until done. An interrupt cancels the awaitable."""
     depth = _depth.get()
-    host = _hosts.get(depth) or _hosts.setdefault(depth, _Host())
+    host = _host(depth)
     variables = copy_context()
-    finished: SimpleQueue[asyncio.Task[tuple[object, BaseException | None]]] = SimpleQueue()
-    tasks: list[asyncio.Task[tuple[object, BaseException | None]]] = []
+    finished: SimpleQueue[_Attempt] = SimpleQueue()
+    tasks: list[_Attempt] = []
 
     async def attempt() -> tuple[object, BaseException | None]:
         outer = _depth.set(depth + 1)

@@ -25,11 +25,17 @@ class StepProtocol(Protocol[ContextT]):
     and `on_failure(ctx, error)`.
     """
 
-    @property
-    def requires(self) -> Set[str]: ...
+    if TYPE_CHECKING:  # Read-only, so that any kind of set will do, on the class or on the instance.
 
-    @property
-    def provides(self) -> Set[str]: ...
+        @property
+        def requires(self) -> Set[str]: ...
+
+        @property
+        def provides(self) -> Set[str]: ...
+
+    else:  # A real property would stop a subclass from assigning to it.
+        requires: Set[str]
+        provides: Set[str]
 
     def __call__(self, ctx: ContextT, /) -> ContextT | Awaitable[ContextT]: ...
 
