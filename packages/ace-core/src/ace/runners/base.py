@@ -27,6 +27,7 @@ from ace.runners.options import (
 )
 from ace.skillbook import Skillbook, SkillbookView
 from ace.steps import RecordStep, Step, UpdateStep
+from ace.steps.hosting import HostView
 from ace_pipeline import CancellationToken, Pipeline, SampleResult
 
 T = TypeVar("T")
@@ -60,16 +61,23 @@ class ACERunner:
         """Your own execute steps, which get each item as `ctx.sample` and provide `trace`, then the standard tail.
 
         Roles that are not given use `model`, else `ACE_MODEL`, else `ace.toml`. With none, runs are only recorded.
+        With `ACE_DISABLED=1`, your steps get no skills from `ctx.skillbook.as_prompt()` and nothing is recorded.
         """
         book = book_from(options)
         if reflector is None or skill_manager is None:
             if (model := chosen_model(model)) is None:
                 logger.warning(NO_MODEL)
                 record = RecordStep(book, redactor=options.get("redactor"))
-                return cls(Pipeline([*steps, record, *(options.get("extra_steps") or ())]), book)
+                return cls._hosting([*steps, record, *(options.get("extra_steps") or ())], book)
             roles = roles_from(model, options)
             reflector, skill_manager = reflector or roles.reflector, skill_manager or roles.skill_manager
-        return cls(Pipeline([*steps, *tail_from(reflector, skill_manager, book, options)]), book)
+        return cls._hosting([*steps, *tail_from(reflector, skill_manager, book, options)], book)
+
+    @classmethod
+    def _hosting(cls, steps: Sequence[Step], book: Skillbook) -> Self:
+        runner = cls(Pipeline(steps), book)
+        runner._view = HostView(book)
+        return runner
 
     def run(
         self,

@@ -27,6 +27,7 @@ from ace.runners.recorder import Recorder
 from ace.runners.trace_analyser import TraceAnalyser
 from ace.skillbook import DEFAULT_BUDGET, Skillbook, SkillPrompt
 from ace.steps import Step, TailOptions
+from ace.steps.hosting import is_disabled
 from ace.store import DEFAULT_STORE
 from ace.traces import Json, PreparedTrace, declared_identity, prepare, to_plain, warm_up
 
@@ -108,7 +109,7 @@ class Learner:
 
     @property
     def enabled(self) -> bool:
-        return os.getenv("ACE_DISABLED", "").lower() in ("", "0", "false", "no", "off")
+        return not is_disabled()
 
     @property
     def skillbook(self) -> Skillbook:

@@ -7,6 +7,7 @@ from ace.errors import ACEError, LearningPausedError, StoreError
 from ace.identity import IDENTITY_KEYS
 from ace.protocols import ACEStepContext
 from ace.skillbook import Skillbook
+from ace.steps.hosting import HostView, is_disabled
 from ace.text import clip, printable
 from ace.traces import Redactor, prepare, redact
 from ace_pipeline import PipelineCancelled, SkipSample
@@ -32,6 +33,17 @@ class RecordStep:
         self._warned_at = -math.inf
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
+        if not isinstance(ctx.skillbook, HostView):
+            return self._record(ctx)
+        if is_disabled():
+            raise SkipSample
+        try:
+            return self._record(ctx)
+        except ACEError as error:  # a host that reads only its answer must still hear of it
+            logger.error("Could not record this run. %s", error)
+            raise
+
+    def _record(self, ctx: ACEStepContext) -> ACEStepContext:
         inbox = self.skillbook.inbox
         if ctx.record is not None:  # it comes from the inbox
             if (body := inbox.body(ctx.record)) is None:
