@@ -31,6 +31,7 @@ LEAKS = [
         for template in ("it is {}.", "f({}, 1)", "/?k={}&a", "<b>{}</b>", "是{}。")
         for key in (STRIPE, ANTHROPIC)
     ),
+    ("\x1b[1;32m{}\x1b[0m", STRIPE),
     ("id\n{}", AWS_ID),
     ('password = "{}"', "correct horse battery"),
     ("db_password: str = '{}'", "swordfish"),
@@ -54,6 +55,7 @@ LEAKS = [
 ]
 HARMLESS = [
     "max_tokens: 100",
+    "user_pass = '%s:%s' % pair",
     'password = request.form["password"]',
     "connect(user=user, password=password)",
     "login(password=pw, token=self.token)",

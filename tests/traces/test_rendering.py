@@ -1,11 +1,11 @@
 import json
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from ace.text import count_tokens, defuse
-from ace.traces import describe, render, steps
+from ace.traces import describe, render, steps, to_plain
 
 
 def call(name, arguments, call_id="call_1"):
@@ -40,6 +40,13 @@ RESPONSES = [
     {"type": "function_call_output", "call_id": "c2", "output": "Error: no"},
     {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done", "annotations": []}]},
 ]
+LANGCHAIN = [
+    HumanMessage("Go"),
+    AIMessage("", tool_calls=[{"name": "a", "args": {"x": 1}, "id": "1"}, {"name": "b", "args": {}, "id": "2"}]),
+    ToolMessage("fine", tool_call_id="1"),
+    ToolMessage("Error: no", tool_call_id="2"),
+    AIMessage("Done"),
+]
 ANTHROPIC = [
     {"role": "user", "content": "Go"},
     {
@@ -60,10 +67,12 @@ ANTHROPIC = [
 ]
 
 
-@pytest.mark.parametrize("messages", [OPENAI, RESPONSES, ANTHROPIC])
+@pytest.mark.parametrize("messages", [OPENAI, RESPONSES, ANTHROPIC, to_plain(LANGCHAIN)])
 def test_every_chat_format_reads_alike(messages):
-    expected = '▸ user: Go\n▸ call a: {"x":1}\n▸ result a: fine\n'
-        '▸ call b: {}\n▸ result b (ERROR): Error: no\n▸ assistant: Done'
+    expected = (
+        '▸ user: Go\n▸ call a: {"x":1}\n▸ result a: fine\n'
+        "▸ call b: {}\n▸ result b (ERROR): Error: no\n▸ assistant: Done"
+    )
     assert render(messages) == expected
     assert render({"any": {"key": messages}}).endswith(expected)
     assert steps(messages)[4] == {"label": "result b", "text": "Error: no", "error": True}

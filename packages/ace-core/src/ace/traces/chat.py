@@ -6,7 +6,7 @@ from ace.traces import messages as chat
 from ace.traces.failures import holds_failure, reports_failure
 from ace.traces.messages import Fields
 from ace.traces.pieces import Piece, Rank, compact
-from ace.traces.plain import Json, as_text, is_empty
+from ace.traces.plain import Json, as_text, is_empty, storable
 
 _RANKS = {"system": Rank.SYSTEM, "user": Rank.USER}
 _CALL_ID_KEYS = ("call_id", "tool_call_id", "tool_call_ids", "tool_use_id", "toolCallId", "id")
@@ -191,7 +191,7 @@ def _minified(text: str) -> str:
         parsed = json.loads(text)
     except (ValueError, RecursionError):
         return text
-    shorter = as_text(parsed)
+    shorter = storable(as_text(parsed))
     # Anything but spacing and escapes, such as a repeated key or 1.10, must stay as it was written.
     return (
         shorter if _squeezed(json.dumps(parsed)) == _squeezed(text) or _squeezed(shorter) == _squeezed(text) else text

@@ -36,7 +36,7 @@ def role_of(message: Fields) -> str | None:
 
 
 def _known_role(value: Json) -> str | None:
-    return _ROLES.get(value.lower()) if isinstance(value, str) and len(value) < 16 else None
+    return _ROLES.get(value.strip().lower()) if isinstance(value, str) and len(value) < 16 else None
 
 
 def content_key(message: Fields) -> str | None:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -14,6 +15,8 @@ Span = tuple[int, int]
 # Windows bound the cost of any one scan, so time is linear whatever the rules do.
 _WINDOW = 64 * 1024
 _OVERLAP = 4 * 1024
+# Colour codes and escapes end in a letter or digit, which hides the word boundary before a key.
+_ESCAPES = (re.compile(rb"\[[0-9;]{1,24}m"), re.compile(rb"\\(?:[rt]|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2})"))
 _WORDS_ONLY = bytes(byte if bytes([byte]).isalnum() or byte in b"_-+/=." else 32 for byte in range(256))
 
 # A fork waits for the load or scan in hand: a child must not inherit native locks that are held.
@@ -38,10 +41,10 @@ def _scanner() -> "Scanner":
 
 def provider_keys(data: bytes) -> Iterator[Span]:
     """The byte ranges of keys in `data`. The edits below keep its length, and so the offsets."""
-    # NULs would be taken for UTF-16, and an escaped newline hides the word boundary before a key.
-    view = data.replace(b":\0", b": ").replace(b"\0", b"\n")
-    if b"\\" in view:
-        view = view.replace(b"\\n", b" \n").replace(b"\\r", b"  ").replace(b"\\t", b"  ").replace(b"\\", b" ")
+    view = data.replace(b":\0", b": ").replace(b"\0", b"\n")  # NULs would be taken for UTF-16.
+    for escape in _ESCAPES:
+        view = escape.sub(lambda match: b" " * len(match[0]), view)
+    view = view.replace(b"\\n", b" \n").replace(b"\\", b" ")
     yield from _scan(view)
     # Many rules take a key only before a space or a quote, and so miss it in prose, a URL or a call.
     yield from _scan((view.translate(_WORDS_ONLY) + b" ").replace(b". ", b"  "))

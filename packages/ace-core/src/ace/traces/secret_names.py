@@ -29,7 +29,7 @@ _HARMLESS = re.compile(
     r"|(?:has|is|use|show|requires?|needs?)_[a-z_]+)$"
 )
 _PLACEHOLDER = re.compile(
-    r"\[REDACTED\].*|<[^<>]*>|\$?\{.*\}|\$\(.*|\$[A-Z_]+|%\(?\w*\)?s|[*x.•…_-]*|(?i:your[ _-][a-z _-]+)"
+    r"\[REDACTED\].*|<[^<>]*>|\$?\{.*\}|\$\(.*|\$[A-Z_]+|(?:%\(?\w*\)?s\W?)+|[*x.•…_-]*|(?i:your[ _-][a-z _-]+)"
     r"|(?i:none|null|nil|undefined|true|false|yes|no|str|string|bytes|text|any|required|optional|missing|invalid"
     r"|incorrect|expired|unset|empty|hidden|redacted)|[A-Z][a-z]*(?: [\w',]+){2,}[.!?:]"
 )
