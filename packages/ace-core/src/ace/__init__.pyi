@@ -1,3 +1,4 @@
+from .deduplication import DeduplicationManager as DeduplicationManager, SimilarityDetector as SimilarityDetector
 from .engine import (
     Branch as Branch,
     BranchError as BranchError,
@@ -36,8 +37,14 @@ from .protocols import (
     ACEStepContext as ACEStepContext,
     AgentLike as AgentLike,
     AgentOutput as AgentOutput,
+    ConsolidatorLike as ConsolidatorLike,
+    DeduplicationConfig as DeduplicationConfig,
+    DeduplicationManagerLike as DeduplicationManagerLike,
+    DeleteOp as DeleteOp,
     EnvironmentResult as EnvironmentResult,
     Evidence as Evidence,
+    KeepOp as KeepOp,
+    MergeOp as MergeOp,
     ReflectorLike as ReflectorLike,
     ReflectorOutput as ReflectorOutput,
     Sample as Sample,
@@ -45,6 +52,7 @@ from .protocols import (
     SkillManagerLike as SkillManagerLike,
     SkillManagerOutput as SkillManagerOutput,
     TaskEnvironment as TaskEnvironment,
+    UpdateOp as UpdateOp,
 )
 from .providers import (
     ACEModelConfig as ACEModelConfig,
@@ -62,9 +70,14 @@ from .roles import (
     Agent as Agent,
     AgenticConfig as AgenticConfig,
     AgenticDeps as AgenticDeps,
+    BudgetExhausted as BudgetExhausted,
+    Consolidator as Consolidator,
     RecursiveAgent as RecursiveAgent,
     Reflector as Reflector,
+    RRConfig as RRConfig,
+    RRStep as RRStep,
     SkillManager as SkillManager,
+    TraceSandbox as TraceSandbox,
 )
 from .runners import (
     ACE as ACE,
@@ -90,6 +103,7 @@ from .skillbook import (
 from .steps import (
     AgentStep as AgentStep,
     CheckpointStep as CheckpointStep,
+    DeduplicateStep as DeduplicateStep,
     EvaluateStep as EvaluateStep,
     ExportSkillbookMarkdownStep as ExportSkillbookMarkdownStep,
     LoadTracesStep as LoadTracesStep,

@@ -1,51 +1,40 @@
 """The Reflector: what one run teaches."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel, Field
 from pydantic_ai.exceptions import ModelContextWindowExceededError
 from pydantic_ai.settings import ModelSettings
 
-from ace.errors import LearningError
+from ace.errors import LearningError, LearningPausedError, StoreError
 from ace.protocols import AgentOutput, ReflectorOutput
 from ace.providers.client import ModelLike
 from ace.providers.loop import run_async, run_sync
+from ace.roles.reflection import FIELDS, Reflection, run_message, trace_of
 from ace.roles.role import Role, checked_template, prompt
+from ace.roles.rr_step import RRConfig, RRStep
 from ace.skillbook import Skillbook, SkillbookView
-from ace.skillbook.prompt import excerpt
-from ace.traces import Json, describe, prepare, render
+from ace.text import clip, count_tokens, printable
+from ace.traces import Json, prepare, redact, render
+from ace.traces.plain import as_text
 
 TRACE_BUDGET = 24_000
 LOCAL_TRACE_BUDGET = 3_000
 _SMALLEST_BUDGET = 1_000
-_SKILLS_SHOWN = 12
-_FIELDS = ("trace", "question", "reasoning", "prediction", "ground_truth", "feedback", "skillbook_excerpt")
+_FAR_PAST = 4  # times the budget: up to here, shortening loses little and costs one request
+_SMALLEST_WINDOW = 4_000
+_EXPLORING_REQUESTS = 12
+_EXPLORING_WINDOWS = 6
 
-
-class Lesson(BaseModel):
-    when: str
-    do: str
-
-
-class Reflection(BaseModel):
-    analysis: str
-    mistake: str
-    lessons: list[Lesson] = Field(max_length=3)
-
-    def output(self, raw: dict[str, Any]) -> ReflectorOutput:
-        return ReflectorOutput(
-            reasoning=self.analysis,
-            error_identification=self.mistake,
-            correct_approach="\n".join(lesson.do for lesson in self.lessons),
-            key_insight="\n".join(f"{lesson.when} → {lesson.do}" for lesson in self.lessons),
-            raw=raw,
-        )
+logger = logging.getLogger("ace")
 
 
 class Reflector(Role):
     """Reads a trace of any shape in one request, shortened to `trace_budget` tokens if it is longer.
+
+    One that is far longer goes to the recursive reflector, unless `recursive` is off or the prompt is replaced.
 
     A `prompt_template` replaces the whole prompt. Its fields: trace (all of it, rendered), question, reasoning,
     prediction, ground_truth, feedback, skillbook_excerpt.
@@ -62,9 +51,11 @@ class Reflector(Role):
         max_retries: int = 3,
         model_settings: ModelSettings | None = None,
         trace_budget: int | None = None,
+        recursive: bool = True,
     ) -> None:
         super().__init__(model, max_retries=max_retries, model_settings=model_settings)
-        self._template = checked_template(prompt_template, _FIELDS)
+        self._template = checked_template(prompt_template, FIELDS)
+        self.recursive = recursive
         self.trace_budget = trace_budget or (LOCAL_TRACE_BUDGET if self.client.is_local else TRACE_BUDGET)
 
     def reflect(
@@ -101,9 +92,17 @@ class Reflector(Role):
         self, run: Any, skillbook: Skillbook | SkillbookView | None, injected: Sequence[str], *, redacted: bool
     ) -> ReflectorOutput:
         trace: Json = run if redacted else (await asyncio.to_thread(prepare, run)).body
+        if await asyncio.to_thread(self._should_explore, trace):
+            try:
+                return await self._explorer().explore(trace, skillbook, injected)
+            except (LearningPausedError, StoreError):
+                raise
+            except Exception as error:  # noqa: BLE001 - the shortened trace can still teach
+                cause = printable(clip(redact(f"{type(error).__name__}: {error}"), 300))
+                logger.warning("A long trace could not be explored, so it is read shortened. %s", cause)
         budget = self.trace_budget
         while True:
-            message = await asyncio.to_thread(self._message, trace, budget, skillbook, injected)
+            message = await asyncio.to_thread(run_message, self._template, trace, budget, skillbook, injected)
             try:
                 reflection, raw = await self.ask(Reflection, "" if self._template else prompt("reflector"), message)
             except LearningError as error:
@@ -113,25 +112,16 @@ class Reflector(Role):
             else:
                 return reflection.output(raw)
 
-    def _message(
-        self, trace: Json, budget: int, skillbook: Skillbook | SkillbookView | None, injected: Sequence[str]
-    ) -> str:
-        text = render(trace, budget)
-        skills = excerpt(skillbook.closest(injected, text, _SKILLS_SHOWN), budget // 12) if skillbook else ""
-        if self._template is None:
-            given = f"Skills that the agent was given:\n{skills}\n\n" if skills else ""
-            return f"{given}<ace-run>\n{text}\n</ace-run>"
-        fields = describe(trace)
-        parts = {**vars(fields), "prediction": fields.answer, "reasoning": fields.reasoning or text}
-        shortened = {name: render(part, budget) if part else "" for name, part in parts.items()}
-        return self._template.format(**shortened, trace=text, skillbook_excerpt=skills)
+    def _should_explore(self, trace: Json) -> bool:
+        if not self.recursive or self._template or self.client.is_local or not self.client.tools_work:
+            return False
+        limit = _FAR_PAST * self.trace_budget
+        # The first count is quick; the second leaves out what the trace repeats.
+        return count_tokens(as_text(trace)) > limit and count_tokens(render(trace)) > limit
 
-
-def trace_of(
-    trace: object, question: str, output: AgentOutput | None, ground_truth: str | None, feedback: str | None
-) -> object:
-    """The whole trace if there is one, else the standard dict of the other arguments of `reflect`."""
-    if trace is not None:
-        return trace
-    answer = {"reasoning": output.reasoning, "answer": output.final_answer} if output else {}
-    return {"question": question, **answer, "ground_truth": ground_truth, "feedback": feedback}
+    def _explorer(self) -> RRStep:
+        window = max(self.trace_budget, _SMALLEST_WINDOW)
+        config = RRConfig(_EXPLORING_WINDOWS * window, _EXPLORING_REQUESTS, window, max_depth=1, timeout=20)
+        explorer = RRStep(self.client, config, model_settings=self.model_settings)
+        explorer.max_retries = self.max_retries
+        return explorer

@@ -1,0 +1,242 @@
+"""The recursive reflector: it explores a trace with code, and so reads one of any size."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import pydantic_ai
+from pydantic_ai import RunContext, Tool, ToolDefinition, ToolOutput
+from pydantic_ai.exceptions import ModelContextWindowExceededError
+from pydantic_ai.models import Model
+from pydantic_ai.settings import ModelSettings
+
+from ace.errors import InputError
+from ace.protocols import ACEStepContext, AgentOutput, ReflectorOutput
+from ace.providers.client import ModelLike
+from ace.providers.loop import run_async, run_sync
+from ace.roles.batches import runs_in
+from ace.roles.recursive_agent import AgenticConfig, AgenticDeps, BudgetExhausted, RecursiveAgent
+from ace.roles.reflection import FIELDS, Reflection, run_message, trace_of
+from ace.roles.role import checked_template, prompt, structured
+from ace.roles.sandbox import TraceSandbox
+from ace.skillbook import Skillbook, SkillbookView
+from ace.skillbook.prompt import excerpt
+from ace.text import clip
+from ace.traces import Json, prepare
+
+Book = Skillbook | SkillbookView | None
+
+_OVERVIEW_TOKENS = 12_000
+_SMALLEST_OVERVIEW = 500
+_LOCAL_WINDOW = 4_000
+_BATCH_AT_ONCE = 4
+_SKILL_TOKENS = 2_000
+
+
+@dataclass
+class RRConfig(AgenticConfig):
+    """Each request repeats the conversation so far, so the provider is asked to cache it."""
+
+    cache_prompts: bool = True
+    cache_ttl: Literal["5m", "1h"] = "5m"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cache_ttl not in ("5m", "1h"):
+            raise InputError('`cache_ttl` is "5m" or "1h".')
+
+
+@dataclass(kw_only=True)
+class Inquiry(AgenticDeps):
+    book: Book
+
+
+class RRStep(RecursiveAgent):
+    """A step and a `ReflectorLike`. As a step it gives one reflection for each run of a batch.
+
+    `prompt_template` replaces the first message, and has the fields of the Reflector's.
+    """
+
+    name = "reflector"
+    reads_trace = True
+    requires = frozenset({"trace", "skillbook"})
+    provides = frozenset({"reflections"})
+
+    def __init__(
+        self,
+        model: ModelLike,
+        config: AgenticConfig | None = None,
+        prompt_template: str | None = None,
+        model_settings: ModelSettings | None = None,
+    ) -> None:
+        super().__init__(model, config, model_settings=model_settings)
+        if config is None:
+            self.config = RRConfig(context_window=_LOCAL_WINDOW) if self.client.is_local else RRConfig()
+        if isinstance(self.config, RRConfig) and self.config.cache_prompts:
+            self.model_settings.setdefault("cache", self.config.cache_ttl)
+        self._template = checked_template(prompt_template, FIELDS)
+
+    def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
+        trace, injected = _ready(ctx.trace, ctx.injected_skill_ids, redacted=ctx.record is not None)
+        return ctx.replace(reflections=run_sync(self._each(runs_in(trace), ctx.skillbook, injected)))
+
+    def reflect(
+        self,
+        *,
+        question: str = "",
+        agent_output: AgentOutput | None = None,
+        skillbook: Book = None,
+        ground_truth: str | None = None,
+        feedback: str | None = None,
+        injected_skill_ids: Sequence[str] = (),
+        trace: object = None,
+        **kwargs: Any,
+    ) -> ReflectorOutput:
+        """`trace`, if given, is the whole run, and the other descriptions of it are not used."""
+        run = trace_of(trace, question, agent_output, ground_truth, feedback)
+        body, injected = _ready(run, injected_skill_ids, redacted=kwargs.get("redacted", False))
+        return run_sync(self.explore(body, skillbook, injected))
+
+    async def reflect_async(
+        self,
+        *,
+        question: str = "",
+        agent_output: AgentOutput | None = None,
+        skillbook: Book = None,
+        ground_truth: str | None = None,
+        feedback: str | None = None,
+        injected_skill_ids: Sequence[str] = (),
+        trace: object = None,
+    ) -> ReflectorOutput:
+        run = trace_of(trace, question, agent_output, ground_truth, feedback)
+        body, injected = await asyncio.to_thread(_ready, run, injected_skill_ids, redacted=False)
+        return await run_async(self.explore(body, skillbook, injected))
+
+    async def _each(self, runs: list[Json], book: Book, injected: Sequence[str]) -> tuple[ReflectorOutput, ...]:
+        turns = asyncio.Semaphore(self.concurrency or _BATCH_AT_ONCE)
+
+        async def one(run: Json) -> ReflectorOutput:
+            listed = run.get("skill_ids") if isinstance(run, dict) and len(runs) > 1 else None
+            async with turns:
+                return await self.explore(run, book, list(map(str, listed)) if isinstance(listed, list) else injected)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(one(run)) for run in runs]
+        except ExceptionGroup as errors:
+            first = errors.exceptions[0]
+            raise first from first.__cause__
+        return tuple(task.result() for task in tasks)
+
+    async def explore(self, trace: Json, book: Book, injected: Sequence[str]) -> ReflectorOutput:
+        """Reflect on one run that is already redacted. For callers on the model loop."""
+        config = self.config
+        # A few results must fit the window beside the overview.
+        chars = min(config.max_output_chars, config.context_window * 2 // 3)
+        sandbox = TraceSandbox(trace, timeout=config.timeout, max_output_chars=chars, take_turns=True)
+        inquiry = Inquiry(config=config, sandbox=sandbox, book=book)
+
+        async def attempt(model: Model, tools: bool) -> ReflectorOutput:
+            agent = self._tool_agent if tools else self._structured_agent(model)
+            room = min(config.context_window, config.max_tokens // 2)
+            overview = min(room // 3, _OVERVIEW_TOKENS) * (1 if tools else 2)
+            while True:
+                message = await asyncio.to_thread(run_message, self._template, trace, overview, book, injected)
+                try:
+                    reflection = await self.run_agent(agent, model, message, inquiry, wrap_up=tools)
+                except ModelContextWindowExceededError:
+                    if (overview := overview // 2) < _SMALLEST_OVERVIEW:
+                        raise
+                except BudgetExhausted:
+                    if not (inquiry.notes or inquiry.history):
+                        raise
+                    return _from_notes(inquiry)
+                else:
+                    assert reflection
+                    return reflection.output(_raw(inquiry))
+
+        try:
+            return await self.with_model(attempt)
+        finally:
+            await sandbox.stop()
+
+    @cached_property
+    def _tool_agent(self) -> pydantic_ai.Agent[Inquiry, Reflection]:
+        lookups: list[Any] = [read_skill, search_skillbook]
+        return pydantic_ai.Agent(
+            name=self.name,
+            deps_type=Inquiry,
+            instructions="\n\n".join(map(prompt, ("reflector", "recursive_reflector", "sandbox"))),
+            tools=[
+                *self.sandbox_tools(),
+                *(Tool(lookup, strict=False, prepare=_with_a_book) for lookup in lookups),
+                Tool(think, strict=False),
+            ],
+            output_type=ToolOutput(Reflection, name="reflection"),
+            retries=self.max_retries,
+            model_settings=self.model_settings,
+        )
+
+    def _structured_agent(self, model: Model) -> pydantic_ai.Agent[Inquiry, Reflection]:
+        return pydantic_ai.Agent(
+            name=self.name,
+            deps_type=Inquiry,
+            instructions=prompt("reflector"),
+            output_type=structured(Reflection, model),
+            retries=self.max_retries,
+            model_settings=self.model_settings,
+        )
+
+
+async def think(ctx: RunContext[Inquiry], thought: str, evidence_refs: list[str] | None = None) -> str:
+    """Note a finding, beside another call. Notes are reported if you never get to answer."""
+    ctx.deps.notes.append(f"{thought} ({', '.join(evidence_refs)})" if evidence_refs else thought)
+    return "Noted."
+
+
+async def read_skill(ctx: RunContext[Inquiry], skill_id: str) -> str:
+    """Read a skill of the agent's skillbook."""
+    assert ctx.deps.book is not None
+    skill = await asyncio.to_thread(ctx.deps.book.get_skill, skill_id.strip("[] "), occurrences=False)
+    return excerpt([skill], _SKILL_TOKENS) if skill and skill.active else "There is no such skill."
+
+
+async def search_skillbook(ctx: RunContext[Inquiry], query: str, top_k: int = 5) -> str:
+    """Find skills in the agent's skillbook."""
+    assert ctx.deps.book is not None
+    found = await asyncio.to_thread(ctx.deps.book.search, query, max(top_k, 1))
+    return excerpt(found, _SKILL_TOKENS) or "No skill matches."
+
+
+async def _with_a_book(ctx: RunContext[Inquiry], tool: ToolDefinition) -> ToolDefinition | None:
+    return None if ctx.deps.book is None else tool
+
+
+def _ready(trace: Any, injected: Sequence[str], *, redacted: bool) -> tuple[Json, Sequence[str]]:
+    if redacted:
+        return trace, injected
+    prepared = prepare(trace)
+    return prepared.body, tuple(dict.fromkeys([*injected, *prepared.skill_ids]))
+
+
+def _raw(inquiry: Inquiry) -> dict[str, Any]:
+    used = inquiry.usage
+    tokens = {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens}
+    return {
+        "usage": {**tokens, "total_tokens": used.total_tokens},
+        "requests": used.requests,
+        "compactions": len(inquiry.history),
+        "budget_exhausted": bool(inquiry.model and inquiry.model.wrapped_up),
+    }
+
+
+def _from_notes(inquiry: Inquiry) -> ReflectorOutput:
+    found = [*(str(entry["summary"]) for entry in inquiry.history[-1:]), *inquiry.notes[-8:]]
+    return ReflectorOutput(
+        reasoning="The budget ended before a conclusion. These are unconfirmed working notes.",
+        correct_approach="",
+        key_insight="\n".join(clip(note, 1_500) for note in found),
+        raw={**_raw(inquiry), "budget_exhausted": True},
+    )
