@@ -3,8 +3,8 @@ import threading
 from contextvars import ContextVar
 
 import pytest
-from ace_pipeline import CancellationToken, Pipeline, PipelineCancelled, SkipSample
 
+from ace_pipeline import CancellationToken, Pipeline, PipelineCancelled, SkipSample
 from tests.pipeline.kit import PATIENCE, Gate, background, contexts, fail, finish, step, until, write
 
 

@@ -2,8 +2,8 @@ import threading
 from dataclasses import dataclass
 
 import pytest
-from ace_pipeline import Branch, BranchError, MergeStrategy, Pipeline, PipelineCancelled, StepContext
 
+from ace_pipeline import Branch, BranchError, MergeStrategy, Pipeline, PipelineCancelled, StepContext
 from tests.pipeline.kit import PATIENCE, contexts, fail, finish, step, write
 
 

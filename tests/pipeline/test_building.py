@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from ace_pipeline import Branch, Pipeline, PipelineConfigError, PipelineOrderError, StepContext, StepProtocol
 
+from ace_pipeline import Branch, Pipeline, PipelineConfigError, PipelineOrderError, StepContext, StepProtocol
 from tests.pipeline.kit import background, contexts, step, write
 
 

@@ -4,8 +4,8 @@ import signal
 import threading
 
 import pytest
-from ace_pipeline import CancellationToken, Pipeline, PipelineCancelled, StepContext, cancel_token_var
 
+from ace_pipeline import CancellationToken, Pipeline, PipelineCancelled, StepContext, cancel_token_var
 from tests.pipeline.kit import PATIENCE, Gate, background, contexts, fail, finish, python, step, until
 
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 
 import pytest
-from ace_pipeline import Branch, Pipeline, PipelineCancelled, SkipSample, StepContext, step_scope_var
 
+from ace_pipeline import Branch, Pipeline, PipelineCancelled, SkipSample, StepContext, step_scope_var
 from tests.pipeline.kit import PATIENCE, Gate, background, contexts, fail, finish, step, write
 
 PLACES = {

@@ -4,8 +4,8 @@ import weakref
 from contextlib import aclosing
 
 import pytest
-from ace_pipeline import CancellationToken, Pipeline, StepContext
 
+from ace_pipeline import CancellationToken, Pipeline, StepContext
 from tests.pipeline.kit import PATIENCE, Gate, background, contexts, finish, step
 
 
