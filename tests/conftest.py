@@ -1,8 +1,11 @@
+import json
 import os
+from types import SimpleNamespace
 
 import pytest
 
 QUIET = {
+    "ACE_EMBEDDINGS": "off",  # no test downloads a model unless it asks for one
     "ANONYMIZED_TELEMETRY": "false",
     "BROWSER_USE_CLOUD_SYNC": "false",
     "BROWSER_USE_SETUP_LOGGING": "false",
@@ -26,7 +29,46 @@ def isolated(tmp_path, monkeypatch):
     for name in saved:
         if name.startswith(("ACE_", "ANTHROPIC_", "OPENAI_")) or name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")):
             del os.environ[name]
+    os.environ.update(QUIET)
     monkeypatch.chdir(tmp_path)
     yield
     os.environ.clear()
     os.environ.update(saved)
+
+
+@pytest.fixture
+def model():
+    from ace.testing import ScriptedModel, learning_responder
+
+    return ScriptedModel(learning_responder)
+
+
+@pytest.fixture
+def server(isolated):
+    """A loopback model server that OpenAI and Anthropic model strings reach."""
+    from ace.testing import ModelServer, learning_responder
+
+    with ModelServer(learning_responder) as server:
+        os.environ.update(server.env)
+        yield server
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("ace.providers.retrying.FIRST_DELAY", 0.005)
+
+
+@pytest.fixture
+def ace(capsys):
+    """Runs the command line in this process."""
+    from ace.cli import main
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert (ended.value.code or 0) == status, out + err
+        return SimpleNamespace(out=out, err=err, json=json.loads(out) if "--json" in arguments and out else None)
+
+    return run

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ace.cli import demo, files, learn, models, setup, skills, status, train, versions
+from ace.cli import dedupe, demo, files, learn, models, review, setup, skills, status, train, versions
 from ace.cli.common import note, say
 from ace.errors import ACEError, InputError
 
@@ -41,7 +41,9 @@ def build_app() -> typer.Typer:
         versions.history,
         versions.diff,
         versions.rollback,
+        review.review,
         versions.forget,
+        dedupe.dedupe,
         setup.setup,
         models.models,
         models.providers,

@@ -10,9 +10,12 @@ from typing import IO, TYPE_CHECKING
 import typer
 
 from ace.cli.common import emit_json, note, open_book, plural, say
+from ace.cli.dedupe import consolidate_at_end
+from ace.cli.review import note_pending
 from ace.cli.spending import approve, command_roles, estimate_learning, make_ready, metered, progress
 from ace.cli.versions import print_changes
 from ace.errors import LearningPausedError, TraceError
+from ace.runners.consolidation import dedupe_by_default
 from ace.runners.trace_analyser import TraceAnalyser, is_pause
 from ace.skillbook import Skillbook, SkillChange
 from ace.store import DEFAULT_STORE, Spend, store_exists
@@ -101,6 +104,8 @@ class LearnJob:
                 result.waiting, result.skipped = len(due), result.skipped + len(given.keys() - due.keys())
                 result.failed = len(result.problems)
                 return result
+            if due:
+                note(f"To learn: {plural(len(due), 'trace')}, for about {result.estimate}.")
             approve(result.estimate, self.max_cost)
             if given and not exists:
                 book = open_book(self.store, self.name, create=True)
@@ -155,7 +160,11 @@ class LearnJob:
             note(f"The traces keep waiting. {error}", "red")
             return outcomes
         analyser = TraceAnalyser.from_roles(
-            reflector=roles.reflector, skill_manager=roles.skill_manager, skillbook=book, concurrency=self.concurrency
+            reflector=roles.reflector,
+            skill_manager=roles.skill_manager,
+            skillbook=book,
+            concurrency=self.concurrency,
+            dedupe=dedupe_by_default(),
         )
         start, tagged = book.version, set()
         with metered(book, self.max_cost) as meter, progress("Learning", total, meter) as advance:
@@ -173,6 +182,9 @@ class LearnJob:
                         advance()
                 if result.stopped:
                     break
+            if book.version > start and not result.stopped:
+                consolidate_at_end(analyser)
+        note_pending(book)
         result.spend, result.changes = meter.spent, book.diff(start)
         result.strengthened = len(tagged - {change.skill.id for change in result.changes})
         return outcomes

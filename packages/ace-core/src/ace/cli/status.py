@@ -10,7 +10,11 @@ _FAILURES_SHOWN = 20
 
 def status(store: StoreOption = None, name: BookOption = "default", as_json: JsonFlag = False) -> None:
     """Show the book's size, its inbox with any failures, and what was spent."""
+    from ace.steps.deduplicate import LAST_CONSOLIDATION
+
     book = open_book(store, name)
+    approved, held = book.review.approved, len(book.review.pending())
+    unconsolidated = (book.notes.get(LAST_CONSOLIDATION) or {}).get("error")
     stats, counts = book.stats(), book.inbox.counts()
     failures = list(islice(book.inbox.records("failed"), None if as_json else _FAILURES_SHOWN))
     paused = book.inbox.pause_cause()
@@ -24,6 +28,8 @@ def status(store: StoreOption = None, name: BookOption = "default", as_json: Jso
                 "skills": stats,
                 "traces": counts,
                 "paused": paused,
+                "review": None if approved is None else {"approved": approved, "pending": held},
+                "consolidation_error": unconsolidated,
                 "failures": [{"id": each.uid, "task": each.task, "error": each.error} for each in failures],
                 "spend": {period: asdict(amount) for period, amount in spend.items()},
             }
@@ -34,6 +40,10 @@ def status(store: StoreOption = None, name: BookOption = "default", as_json: Jso
     say("Skills: " + ", ".join(f"{count:,} {section}" for section, count in stats["by_section"].items()))
     say("Traces: " + ", ".join(f"{count:,} {state}" for state, count in counts.items() if count or state != "kept"))
     say(f"Spend:  today {spend['today']}; in all {spend['total']}, in {plural(spend['total'].requests, 'request')}")
+    if approved is not None:
+        say(f"Review: agents read version {approved}; `ace review` shows {plural(held, 'change')} since")
+    if unconsolidated:
+        say(f"\nThe last consolidation failed: {unconsolidated} `ace dedupe` tries again.", "yellow")
     if counts["waiting"]:
         say(f"\n{f'Learning stopped: {paused} ' if paused else ''}`ace learn` learns from what waits.", "yellow")
     if failures:

@@ -19,6 +19,8 @@ from ace.cli.common import (
     open_book,
     say,
 )
+from ace.cli.dedupe import consolidate_at_end
+from ace.cli.review import note_pending
 from ace.cli.spending import approve, command_roles, estimate, estimate_learning, make_ready, metered, progress
 from ace.cli.versions import print_changes
 
@@ -50,6 +52,7 @@ def train(
     from ace.evaluation import read_samples
     from ace.protocols import SimpleEnvironment
     from ace.runners import ACE
+    from ace.runners.consolidation import dedupe_by_default
     from ace.runners.trace_analyser import is_pause
     from ace.text import count_tokens
 
@@ -60,7 +63,13 @@ def train(
     approve(answering + estimate_learning(roles, sizes), max_cost)
     make_ready(*vars(roles).values())
     book = open_book(store, name, create=True)
-    runner = ACE.from_roles(**vars(roles), environment=SimpleEnvironment(), skillbook=book, concurrency=concurrency)
+    runner = ACE.from_roles(
+        **vars(roles),
+        environment=SimpleEnvironment(),
+        skillbook=book,
+        concurrency=concurrency,
+        dedupe=dedupe_by_default(),
+    )
     start, stopped, scores = book.version, None, []
     with metered(book, max_cost) as meter, progress("Training", len(sizes), meter) as advance:
         for epoch in range(1, epochs + 1):
@@ -79,6 +88,9 @@ def train(
             scores.append(score)
             if stopped:
                 break
+        if book.version > start and not stopped:
+            consolidate_at_end(runner)
+    note_pending(book)
     changes = book.diff(start)
     failed = sum(score["failed"] for score in scores)
     if as_json:

@@ -1,6 +1,16 @@
 """The roles' contracts, and what they pass to each other."""
 
 from ace.protocols.context import ACEStepContext
+from ace.protocols.deduplication import (
+    ConsolidationOperation,
+    ConsolidatorLike,
+    DeduplicationConfig,
+    DeduplicationManagerLike,
+    DeleteOp,
+    KeepOp,
+    MergeOp,
+    UpdateOp,
+)
 from ace.protocols.outputs import AgentOutput, Evidence, ReflectorOutput, SkillManagerOutput
 from ace.protocols.roles import GROUP_SIZE, AgentLike, ReflectorLike, SkillManagerLike
 from ace.protocols.samples import ACESample, EnvironmentResult, Sample, SimpleEnvironment, TaskEnvironment
@@ -11,8 +21,15 @@ __all__ = [
     "ACEStepContext",
     "AgentLike",
     "AgentOutput",
+    "ConsolidationOperation",
+    "ConsolidatorLike",
+    "DeduplicationConfig",
+    "DeduplicationManagerLike",
+    "DeleteOp",
     "EnvironmentResult",
     "Evidence",
+    "KeepOp",
+    "MergeOp",
     "ReflectorLike",
     "ReflectorOutput",
     "Sample",
@@ -20,4 +37,5 @@ __all__ = [
     "SkillManagerLike",
     "SkillManagerOutput",
     "TaskEnvironment",
+    "UpdateOp",
 ]

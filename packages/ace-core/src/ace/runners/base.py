@@ -16,6 +16,7 @@ from ace.lifecycle import finish_at_exit
 from ace.observability import run_span
 from ace.protocols import ACEStepContext, ReflectorLike, SkillManagerLike
 from ace.providers.meter import Meter, current_meter
+from ace.runners.consolidation import consolidate_unless_told
 from ace.runners.options import (
     NO_MODEL,
     LearningOptions,
@@ -64,6 +65,7 @@ class ACERunner:
         With `ACE_DISABLED=1`, your steps get no skills from `ctx.skillbook.as_prompt()` and nothing is recorded.
         """
         book = book_from(options)
+        consolidate_unless_told(options)
         if reflector is None or skill_manager is None:
             if (model := chosen_model(model)) is None:
                 logger.warning(NO_MODEL)

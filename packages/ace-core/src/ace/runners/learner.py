@@ -21,13 +21,15 @@ from ace.identity import TraceIdentity
 from ace.lifecycle import finish_at_exit
 from ace.protocols import ReflectorLike, SkillManagerLike
 from ace.providers.meter import DAILY_LIMIT
+from ace.runners.consolidation import DedupOptions, consolidate_unless_told
 from ace.runners.drainer import Drainer
 from ace.runners.options import LazyRoles, ModelChoice
 from ace.runners.recorder import Recorder
 from ace.runners.trace_analyser import TraceAnalyser
 from ace.skillbook import DEFAULT_BUDGET, Skillbook, SkillPrompt
-from ace.steps import Step, TailOptions
+from ace.steps import Step
 from ace.steps.hosting import is_disabled
+from ace.steps.tail import start_review_if_configured
 from ace.store import DEFAULT_STORE
 from ace.traces import Json, PreparedTrace, declared_identity, prepare, to_plain, warm_up
 
@@ -38,7 +40,7 @@ LearnFrom = Literal["all", "failures", "none"] | float
 logger = logging.getLogger("ace")
 
 
-class LearnerOptions(TailOptions, total=False):
+class LearnerOptions(DedupOptions, total=False):
     """The keywords of `Learner`, for adapters to pass on."""
 
     skillbook: Skillbook | str | os.PathLike[str] | None
@@ -80,13 +82,13 @@ class Learner:
         base_url: str | None = None,
         reflector: ReflectorLike | Step | None = None,
         skill_manager: SkillManagerLike | None = None,
-        **tail: Unpack[TailOptions],
+        **tail: Unpack[DedupOptions],
     ) -> None:
         if learn_from not in ("all", "failures", "none") and (isinstance(learn_from, str) or not 0 <= learn_from <= 1):
             raise InputError(f'`learn_from` is "all", "failures", "none" or a share from 0 to 1, not {learn_from!r}.')
         if not 0 <= holdout <= 1:
             raise InputError(f"`holdout` is a share from 0 to 1, not {holdout!r}.")
-        if unknown := tail.keys() - TailOptions.__annotations__.keys():
+        if unknown := tail.keys() - DedupOptions.__annotations__.keys():
             raise TypeError(f"Learner has no option {min(unknown)!r}.")
         store = skillbook or os.getenv("ACE_SKILLBOOK") or DEFAULT_STORE
         if not isinstance(store, Skillbook) and "://" not in str(store):
@@ -94,7 +96,9 @@ class Learner:
         self._store, self._name = store, book
         self._book = store if isinstance(store, Skillbook) else None
         self._learn_from, self._budget, self._holdout, self._daily_limit = learn_from, budget, holdout, daily_limit
+        consolidate_unless_told(tail)
         self._tail = tail
+        self._folder = Path.cwd()
         self._roles = LazyRoles(model, base_url, reflector, skill_manager)
         self._recorder = Recorder()
         self._drainer = Drainer(lambda: self.skillbook, self._build_analyser, daily_limit)
@@ -127,7 +131,7 @@ class Learner:
                 shares = {"learn_from": self._learn_from, "holdout": self._holdout, "daily_limit": self._daily_limit}
                 options: dict[str, Any] = {**shares, **self._tail, "checkpoint_dir": None}
                 other = self._others[name] = Learner(skillbook=store, book=name, budget=self._budget, **options)
-                other._roles = self._roles
+                other._roles, other._folder = self._roles, self._folder
             self._recent.pop(name, None)
             self._recent[name] = other
             if len(self._recent) > _BOOKS_KEPT:
@@ -157,10 +161,16 @@ class Learner:
         success: bool | None = None,
         trace_id: str | None = None,
         source: str = "live",
+        wait: bool = True,
     ) -> str:
-        """Store a run for learning, and return its id for `feedback`. `prompt` is what the run was given."""
+        """Store a run for learning, and return its id for `feedback`. `prompt` is what the run was given.
+
+        `wait=False` returns before the write is made, for a callback that may be on an event loop. Writes keep their
+        order, and `wait()` and a normal exit finish them.
+        """
         trace_id, written = self._record(trace, prompt, success, trace_id, source)
-        self._recorder.wait(written)
+        if wait:
+            self._recorder.wait(written)
         return trace_id
 
     async def record_async(
@@ -288,6 +298,7 @@ class Learner:
         return self._recorder.submit(f"feedback on {trace_id}", write)
 
     def _build_analyser(self) -> TraceAnalyser | None:
+        start_review_if_configured(self.skillbook, self._folder)
         roles = self._roles.get()
         return roles and TraceAnalyser.from_roles(
             reflector=roles[0], skill_manager=roles[1], skillbook=self.skillbook, **self._tail

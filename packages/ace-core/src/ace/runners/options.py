@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 from ace import forks
 from ace.protocols import ReflectorLike, SkillManagerLike
 from ace.providers.config import ACEModelConfig, configured_models, load_env
+from ace.runners.consolidation import DedupOptions, manager_from
 from ace.skillbook import Skillbook
 from ace.steps import Step, TailOptions, learning_tail
 
@@ -25,7 +26,7 @@ NO_MODEL = (
 )
 
 
-class RunnerOptions(TailOptions, total=False):
+class RunnerOptions(DedupOptions, total=False):
     """`skillbook_path` is a JSON file to start from, in memory. For a durable book, pass `Skillbook.open(path)`."""
 
     skillbook: Skillbook | None
@@ -74,6 +75,7 @@ def tail_from(
     reflector: ReflectorLike | Step, skill_manager: SkillManagerLike, book: Skillbook, options: RunnerOptions
 ) -> list[Step]:
     extra = options.pop("extra_steps", None) or ()
+    options["dedup_manager"] = manager_from(options, skill_manager, reflector)
     return [*learning_tail(reflector, skill_manager, book, **cast("TailOptions", options)), *extra]
 
 

@@ -15,9 +15,12 @@ from ace.errors import InputError, UnknownIdError
 from ace.skillbook import formats, history, merging
 from ace.skillbook.commit import Commit
 from ace.skillbook.export import write_export
+from ace.skillbook.folding import Folding
 from ace.skillbook.history import SkillChange, Version
 from ace.skillbook.operations import Sources, UpdateBatch, UpdateOperation
 from ace.skillbook.prompt import DEFAULT_BUDGET, SkillPrompt
+from ace.skillbook.rendering import Rendering
+from ace.skillbook.review import Review
 from ace.skillbook.rows import lock_book, read_occurrences
 from ace.skillbook.selection import select_prompt
 from ace.skillbook.skill import SECTIONS, SimilarityDecision, Skill, normal_keywords
@@ -43,7 +46,9 @@ class Skillbook:
         self.inbox = Inbox(self.database, name)
         self.ledger = Ledger(self.database, name)
         self.notes = Notes(self.database, name)
+        self.rendering = Rendering(self)
         self._snapshot = Snapshot(self.database, name)
+        self._approved = Snapshot(self.database, name, as_approved=True)
 
     @classmethod
     def open(cls, path_or_url: StrPath = DEFAULT_STORE, name: str = "default", *, create: bool = True) -> Self:
@@ -52,6 +57,7 @@ class Skillbook:
 
     def close(self) -> None:
         """Let go of the store's file. Every change is already saved."""
+        self.rendering.wait()
         self.database.close()
 
     def __enter__(self) -> Self:
@@ -64,7 +70,19 @@ class Skillbook:
         """A claimant for the right to drain the inbox."""
         return Turn(self.database, self.name)
 
+    @property
+    def review(self) -> Review:
+        return Review(self)
+
     # Reading
+
+    def for_agents(self) -> "Skillbook":
+        """This book as agents may read it: the approved version while review is on. `as_prompt` always is."""
+        return _ForAgents(self)
+
+    def snapshot(self) -> Snapshot:
+        """The indexes behind search and deduplication, up to date."""
+        return self._current(uses=False)
 
     @property
     def version(self) -> int:
@@ -113,7 +131,7 @@ class Skillbook:
 
         The whole `context` section while it fits, else pinned skills and then the best for `task`.
         """
-        return select_prompt(self._current(uses=False), task, budget, exclude)
+        return select_prompt(self._injectable(uses=False), task, budget, exclude)
 
     def stats(self) -> dict[str, Any]:
         everything = self._all()
@@ -188,7 +206,7 @@ class Skillbook:
     @contextmanager
     def committing(self) -> Iterator[Commit]:
         """The one way in for every version."""
-        with self.database.write() as connection:
+        with self.rendering.changing(), self.database.write() as connection:
             yield Commit(self.database, connection, self.name)
 
     # Versions
@@ -212,9 +230,7 @@ class Skillbook:
             UnknownVersionError: The book never had that version. Nothing is changed.
         """
         with self.committing() as commit:
-            for skill_id, then in history.edited_after(commit.connection, self.name, version).items():
-                if (only is None or skill_id in only) and (current := commit.skill(skill_id)):
-                    commit.apply([history.restoring(current, then)])
+            Folding(commit, self.name).restore(version, only)
             applied = commit.finish("rollback", f"Back to version {version}. {reason}".strip())
             return commit.version if applied.operations else commit.version - 1
 
@@ -297,6 +313,9 @@ class Skillbook:
                 commit.connection.execute(delete(decisions).filter_by(book=self.name))
             else:
                 operations, ids = merging.adding(current, file.skills, commit.next_id)
+                folding = Folding(commit, self.name)
+                for revived in (operation.skill_id for operation in operations if operation.type == "UPDATE"):
+                    folding.unfold(revived or "")
             commit.apply(operations)
             commit.next_id = max(commit.next_id, file.next_id)
             for (first, second), decision in file.decisions.items():
@@ -311,6 +330,14 @@ class Skillbook:
         self._snapshot.refresh(uses=uses)
         return self._snapshot
 
+    def _injectable(self, *, uses: bool) -> Snapshot:
+        if self._approved.approved is None:
+            self._snapshot.refresh(uses=uses)
+            if self._snapshot.approved is None:
+                return self._snapshot
+        self._approved.refresh(uses=uses)
+        return self._approved
+
     def _lookup(self, book: Snapshot, skill_id: str) -> Skill | None:
         with book.lock:
             return book.skills.get(skill_id)
@@ -321,6 +348,7 @@ class Skillbook:
             return list(book.skills.values())
 
     def _rank(self, book: Snapshot, query: str, limit: int) -> Iterable[str]:
+        book.catch_up()
         return book.search(query, limit)
 
     def _edit(self, operation: UpdateOperation) -> Skill | None:
@@ -333,3 +361,11 @@ class Skillbook:
             with self.database.read() as connection:
                 sources = read_occurrences(connection, self.name, [found[0].id] if len(found) == 1 else None)
         return [replace(s, keywords=list(s.keywords), occurrences=sources.get((s.id, s.created_at), [])) for s in found]
+
+
+class _ForAgents(Skillbook):
+    def __init__(self, book: Skillbook) -> None:
+        vars(self).update(vars(book))
+
+    def _current(self, *, uses: bool = True) -> Snapshot:
+        return self._injectable(uses=uses)

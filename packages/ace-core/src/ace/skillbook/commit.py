@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, insert, literal, select, update
 
 from ace.errors import InputError
 from ace.skillbook.operations import UpdateBatch, UpdateOperation, changed_skill, new_skill, tagged_skill
@@ -12,6 +12,9 @@ from ace.skillbook.rows import SELECT_SKILLS, lock_book, row_from, skill_from
 from ace.skillbook.skill import SimilarityDecision, Skill, id_number
 from ace.store import Database, now
 from ace.store.tables import books, changes, decisions, occurrences, skills, tags, versions
+
+# In the metadata of a REMOVE: the skill that took over its counters.
+MERGED_INTO = "merged_into"
 
 
 def is_harmful(skill: Skill) -> bool:
@@ -64,6 +67,8 @@ class Commit:
                 self._tag(before, operation)
             elif (after := changed_skill(before, operation)) is not before or operation.sources:
                 self._log(operation, before, after)
+                if holder_id := operation.metadata.get(MERGED_INTO):
+                    self._pass_votes(before.id, holder_id)
 
     def keep_apart(self, skill_id_a: str, skill_id_b: str, decision: SimilarityDecision) -> None:
         first, second = sorted((skill_id_a, skill_id_b))
@@ -123,6 +128,12 @@ class Commit:
         if delta < 0 and after.active and not after.pinned and is_harmful(after):
             reason = f"Retired: it harmed {after.harmful_count} runs and helped {after.helpful_count}."
             self.apply([UpdateOperation("REMOVE", skill_id=after.id, reason=reason)])
+
+    def _pass_votes(self, skill_id: str, holder_id: str) -> None:
+        """So that a trace's later tag on the merged skill replaces the one that it inherited."""
+        votes = select(tags.c.book, literal(holder_id), tags.c.trace_uid, tags.c.delta)
+        votes = votes.where(tags.c.book == self._book, tags.c.skill_id == skill_id)
+        self.connection.execute(self._db.insert(tags).from_select(list(tags.c), votes).on_conflict_do_nothing())
 
     def _log(self, operation: UpdateOperation, before: Skill | None, after: Skill) -> None:
         sources = [replace(s, operation_type=s.operation_type or operation.type) for s in operation.sources]

@@ -16,6 +16,8 @@ from ace.store import TraceRecord
 
 # Two wordings of one lesson share about this much. A false alarm only costs a repeated run.
 CLOSE = 0.5
+# Time enough to load the embedding model. A download or a long backlog goes on while learning searches by words.
+_VECTOR_SECONDS = 2.0
 
 
 class ConflictError(ACEError):
@@ -33,6 +35,7 @@ class Draft(Skillbook):
         vars(self).update(vars(book))
         self._book = book
         base = book._current()
+        base.catch_up(_VECTOR_SECONDS)
         with base.lock:
             self._base = (base.stamp, base.version)
         self.operations: list[UpdateOperation] = []
@@ -103,6 +106,9 @@ class Draft(Skillbook):
 
     def _current(self, *, uses: bool = True) -> Snapshot:
         return self._snapshot  # no query: a role's tools call this on the model loop
+
+    def _injectable(self, *, uses: bool) -> Snapshot:
+        return self._snapshot  # learning sees the latest version, approved or not
 
     def _lookup(self, book: Snapshot, skill_id: str) -> Skill | None:
         return self._written.get(skill_id) or super()._lookup(book, skill_id)

@@ -1,13 +1,14 @@
 """Which skills fit the prompt."""
 
-import heapq
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable
 
 from ace.skillbook.prompt import FRAME_TOKENS, SkillPrompt, block
 from ace.skillbook.snapshot import Snapshot
 
 # Relevance runs from 0 to 1. Evidence orders skills that are about as relevant, and fills what room is left.
 _PROOF_WEIGHT = 0.25
+# Kept for skills that have hardly been used, which could otherwise never earn any evidence.
+_TRIAL_SHARE = 0.1
 _SHORT_SKILL_TOKENS = 15
 
 
@@ -15,25 +16,39 @@ def select_prompt(book: Snapshot, task: str | None, budget: int, exclude: Collec
     """Everything while it fits; past that, pinned skills and then the most relevant and best proven."""
     room = budget - FRAME_TOKENS
     with book.lock:
-        everything_fits = book.line_tokens <= room
-        chosen = []
-        for skill_id in book.lines if everything_fits else _by_priority(book, task, room, len(exclude)):
-            if skill_id not in exclude and book.lines[skill_id].tokens <= room:
-                chosen.append(skill_id)
-                room -= book.lines[skill_id].tokens
-        chosen.sort(key=book.lines.__getitem__)  # a stable order lets providers cache the prompt
-        return block(chosen, (book.lines[skill_id].text for skill_id in chosen))
-
-
-def _by_priority(book: Snapshot, task: str | None, room: int, excluded: int) -> Iterator[str]:
-    yield from sorted(book.pinned, key=book.lines.__getitem__)
-    enough = max(room, 0) // _SHORT_SKILL_TOKENS + excluded + 20
+        if book.line_tokens <= room:
+            return _block(book, (skill_id for skill_id in book.lines if skill_id not in exclude))
+    enough = max(room, 0) // _SHORT_SKILL_TOKENS + len(exclude) + 20
+    if task and (meanings := book.meanings()):
+        meanings.catch_up_later()
     relevance = book.search(task, enough) if task else {}
+    with book.lock:
+        ranked, untried = _ranked(book, relevance, enough)
+        chosen: set[str] = set()
+        pinned = sorted(book.pinned, key=book.lines.__getitem__)
+        for candidates, reserve in ((pinned, 0), (ranked, room * _TRIAL_SHARE), (untried, 0), (ranked, 0)):
+            for skill_id in candidates:
+                tokens = book.lines[skill_id].tokens
+                # The best skill is never passed over for the sake of the reserve.
+                fits = tokens <= room - reserve or (tokens <= room and skill_id == ranked[0])
+                if fits and skill_id not in chosen and skill_id not in exclude:
+                    chosen.add(skill_id)
+                    room -= tokens
+        return _block(book, chosen)
+
+
+def _ranked(book: Snapshot, relevance: dict[str, float], enough: int) -> tuple[list[str], list[str]]:
+    """The candidates, best first, and those among them that are still on trial."""
     best = max(relevance.values(), default=1.0)
-    proven = heapq.nlargest(enough, reversed(book.proof), key=book.proof.__getitem__)  # newest first among equals
     scores = {
         skill_id: relevance.get(skill_id, 0) / best + _PROOF_WEIGHT * book.proof[skill_id]
-        for skill_id in (*relevance, *proven)
-        if skill_id in book.lines and skill_id not in book.pinned
+        for skill_id in (*relevance, *book.leaders(enough))
+        if skill_id in book.lines
     }
-    yield from sorted(scores, key=scores.__getitem__, reverse=True)
+    ranked = sorted(scores, key=scores.__getitem__, reverse=True)
+    return ranked, [skill_id for skill_id in ranked if skill_id in book.untried]
+
+
+def _block(book: Snapshot, skill_ids: Iterable[str]) -> SkillPrompt:
+    ordered = sorted(skill_ids, key=book.lines.__getitem__)  # a stable order lets providers cache the prompt
+    return block(ordered, (book.lines[skill_id].text for skill_id in ordered))

@@ -1,11 +1,16 @@
 """A book in memory, kept up to date at the cost of what changed and not of its size."""
 
+import heapq
 import threading
+from dataclasses import replace
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
+from ace.embeddings import Embedder, default_embedder
 from ace.forks import reset_now_and_after_fork
+from ace.skillbook.history import edited_after
+from ace.skillbook.meanings import Meanings
 from ace.skillbook.prompt import skill_line
 from ace.skillbook.rows import SELECT_SKILLS, skill_from
 from ace.skillbook.skill import Skill
@@ -14,8 +19,15 @@ from ace.store import Database
 from ace.store.tables import books, skills
 from ace.text import count_tokens
 
-_HEAD = select(books.c.version, books.c.stamp, books.c.erasures, books.c.next_id).filter_by(book=bindparam("name"))
+_HEAD = select(books.c.version, books.c.stamp, books.c.erasures, books.c.next_id, books.c.approved).filter_by(
+    book=bindparam("name")
+)
 _CHANGED = SELECT_SKILLS.where(skills.c.book == bindparam("name"), skills.c.stamp > bindparam("since"))
+
+_TRIAL_USES = 3
+_CANDIDATES = 100
+# Cosines under the default model: of unrelated texts, and of a match that deserves full marks.
+_UNRELATED, _RELATED = 0.25, 0.5
 
 
 class Line(NamedTuple):
@@ -27,15 +39,20 @@ class Line(NamedTuple):
 
 
 class Snapshot:
-    """Hold `lock` to read anything here. Its skills have no occurrences."""
+    """Hold `lock` to read anything here. Its skills have no occurrences.
 
-    def __init__(self, database: Database, book: str) -> None:
+    With `as_approved`, their text and state are those of the approved version, and their counters the latest.
+    """
+
+    def __init__(self, database: Database, book: str, *, as_approved: bool = False) -> None:
         self._db = database
         self._book = book
+        self._as_approved = as_approved
         reset_now_and_after_fork(self)
 
     def reset(self) -> None:
         self.lock = threading.RLock()
+        self.approved: int | None = None
         self._clear()
 
     def _clear(self) -> None:
@@ -44,8 +61,11 @@ class Snapshot:
         self.lines: dict[str, Line] = {}  # the active `context` skills
         self.line_tokens = 0
         self.pinned: set[str] = set()
+        self.untried: set[str] = set()
         self.proof: dict[str, float] = {}
+        self._leaders: tuple[int, list[str]] | None = None
         self._index: WordIndex | None = None
+        self._meanings: dict[str, Meanings] = {}
 
     def refresh(self, *, uses: bool = True) -> None:
         """Pick up commits from any process. With `uses=False`, a change to `used_count` alone is left for later."""
@@ -54,31 +74,85 @@ class Snapshot:
                 head = connection.execute(_HEAD, {"name": self._book}).first()
                 if head is None:
                     return
+                moved = head.approved != self.approved
                 if head.erasures != self._erasures:
                     self._clear()
-                elif head.stamp == self.stamp or (head.version == self.version and not uses):
+                elif head.stamp == self.stamp or (head.version == self.version and not uses and not moved):
                     return
-                rows = connection.execute(_CHANGED, {"name": self._book, "since": self.stamp}).all()
-            for row in sorted(rows, key=lambda row: row.position):
-                self.put(skill_from(row), row.position)
-            self.version, self.stamp, self._erasures, self.next_id = head
+                since = 0 if moved and self._as_approved else self.stamp
+                changed = self._read(connection, since, head.approved if self._as_approved else None)
+            for skill, position in changed:
+                self.put(skill, position)
+            self.version, self.stamp, self._erasures, self.next_id, self.approved = head
+
+    def _read(self, connection: Connection, since: int, version: int | None) -> list[tuple[Skill, int]]:
+        rows = connection.execute(_CHANGED, {"name": self._book, "since": since}).all()
+        then = {}
+        if version is not None and any(row.edited_version > version for row in rows):
+            then = edited_after(connection, self._book, version)
+        found = []
+        for row in sorted(rows, key=lambda row: row.position):
+            skill = skill_from(row)
+            if earlier := then.get(skill.id):
+                found.append((replace(skill, **earlier.state()), row.position))
+            elif skill.id not in then:
+                found.append((skill, row.position))
+            elif skill.id in self.skills:  # seen while review was off
+                found.append((replace(self.skills[skill.id], active=False), row.position))
+        return found
 
     def search(self, query: str, limit: int) -> dict[str, float]:
-        """Active skills' ids and scores, best first."""
+        """Active skills' ids and scores, best first: by words, and in equal part by such vectors as are ready."""
+        depth = max(limit, _CANDIDATES)
+        meanings = self.meanings()
+        by_meaning = meanings.search(query, depth, _UNRELATED) if meanings else {}
         with self.lock:
-            if self._index is None or self._index.is_mostly_stale:
-                self._index = WordIndex()
+            by_words = self._words().search(query, depth)
+        best_words, best_meaning = max(by_words.values(), default=1.0), max([_RELATED, *by_meaning.values()])
+        scores = {key: score / best_words for key, score in by_words.items()}
+        for key, cosine in by_meaning.items():
+            scores[key] = scores.get(key, 0) + max(cosine - _UNRELATED, 1e-6) / (best_meaning - _UNRELATED)
+        return {key: scores[key] for key in sorted(scores, key=scores.__getitem__, reverse=True)[: max(limit, 0)]}
+
+    def alike(self, text: str, limit: int, least: float) -> dict[str, float]:
+        """The active skills that share most of their words with `text`."""
+        with self.lock:
+            return self._words().alike(text, limit, least)
+
+    def meanings(self, embedder: Embedder | None = None) -> Meanings | None:
+        """The vectors under `embedder`, or else the default one, if there is one. Nothing is loaded yet."""
+        if (embedder := embedder or default_embedder()) is None:
+            return None
+        with self.lock:
+            if embedder.name not in self._meanings:
+                meanings = Meanings(self._db, self._book, embedder, saves=not self._as_approved)
                 for skill in self.skills.values():
-                    if skill.active:
-                        self._index.put(skill.id, skill.embedding_text())
-            return self._index.search(query, limit)
+                    meanings.put(skill.id, _searched_text(skill))
+                self._meanings[embedder.name] = meanings
+            return self._meanings[embedder.name]
+
+    def catch_up(self, patience: float | None = None) -> None:
+        """Get the default vectors ready, downloading their model if need be."""
+        if meanings := self.meanings():
+            meanings.catch_up(patience)
+
+    def leaders(self, count: int) -> list[str]:
+        """So many of the best proven skills, newest first among equals, and as many of those still on trial."""
+        if self._leaders is None or self._leaders[0] != count:
+            newest_first = list(reversed(self.proof))
+            groups = (newest_first, [key for key in newest_first if key in self.untried])
+            self._leaders = count, [key for ids in groups for key in heapq.nlargest(count, ids, self.proof.__getitem__)]
+        return self._leaders[1]
 
     def put(self, skill: Skill, position: int) -> None:
         earlier = self.skills.get(skill.id)
         self.skills[skill.id] = skill
+        self._leaders = None
         if earlier is None or earlier.state() != skill.state():
             if self._index is not None:
-                self._index.put(skill.id, skill.embedding_text() if skill.active else None)
+                self._index.put(skill.id, _searched_text(skill))
+            for meanings in self._meanings.values():
+                meanings.put(skill.id, _searched_text(skill))
             if old := self.lines.pop(skill.id, None):
                 self.line_tokens -= old.tokens
                 self.pinned.discard(skill.id)
@@ -89,8 +163,22 @@ class Snapshot:
                 self.line_tokens += line.tokens
                 if skill.pinned:
                     self.pinned.add(skill.id)
+        self.untried.discard(skill.id)
         if skill.id in self.lines:
             self.proof[skill.id] = proof(skill)
+            if skill.used_count < _TRIAL_USES and not skill.harmful_count:
+                self.untried.add(skill.id)
+
+    def _words(self) -> WordIndex:
+        if self._index is None or self._index.is_mostly_stale:
+            self._index = WordIndex()
+            for skill in self.skills.values():
+                self._index.put(skill.id, _searched_text(skill))
+        return self._index
+
+
+def _searched_text(skill: Skill) -> str | None:
+    return skill.embedding_text() if skill.active else None
 
 
 def proof(skill: Skill) -> float:

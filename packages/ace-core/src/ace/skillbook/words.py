@@ -6,8 +6,13 @@ import unicodedata
 from array import array
 from collections import Counter
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import Stemmer
+
+if TYPE_CHECKING:
+    from numpy import number
+    from numpy.typing import NDArray
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _TOKEN = re.compile(rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+")
@@ -53,6 +58,7 @@ class WordIndex:
         self._ids: list[str] = []
         self._rows: dict[str, int] = {}
         self._lengths = array("f")
+        self._distinct = array("f")
         self._postings: dict[str, tuple[array[int], array[float]]] = {}
 
     @property
@@ -69,6 +75,7 @@ class WordIndex:
         row = self._rows[key] = len(self._ids)
         self._ids.append(key)
         self._lengths.append(counts.total())
+        self._distinct.append(max(len(counts), 1))
         for term, count in counts.items():
             rows, frequencies = self._postings.get(term) or self._postings.setdefault(term, (array("i"), array("f")))
             rows.append(row)
@@ -92,8 +99,19 @@ class WordIndex:
         damping = _K1 * (1 - _B + _B * lengths / max(float(lengths.sum()) / len(self._rows), 1))
         gains = np.repeat(weights, sizes) * frequencies / (frequencies + damping[rows])
         scores = np.bincount(rows, gains, len(lengths)) * (lengths > 0)
-        best = np.flatnonzero(scores)
-        if len(best) > limit:
-            best = np.sort(best[np.argpartition(-scores[best], limit - 1)[:limit]])
-        best = best[np.argsort(-scores[best], kind="stable")]
-        return {self._ids[row]: float(scores[row]) for row in best.tolist()}
+        return self._best(scores, limit, 0)
+
+    def alike(self, text: str, limit: int, least: float) -> dict[str, float]:
+        """The entries whose `overlap` with `text` is at least `least`, best first."""
+        import numpy as np
+
+        wanted = terms(text)
+        rows = np.frombuffer(b"".join(self._postings[term][0] for term in wanted if term in self._postings), np.intc)
+        shared = np.bincount(rows, minlength=len(self._ids)) * (np.array(self._lengths) > 0)
+        return self._best(shared / np.sqrt(np.array(self._distinct) * max(len(wanted), 1)), limit, least)
+
+    def _best(self, scores: "NDArray[number]", limit: int, least: float) -> dict[str, float]:
+        from ace.embeddings.index import best_rows
+
+        rows = best_rows(scores, limit, max(least, 1e-12))
+        return dict(zip([self._ids[row] for row in rows], scores[rows].tolist(), strict=True))

@@ -2,6 +2,7 @@
 
 from ace.steps.agent import AgentStep
 from ace.steps.checkpoint import CheckpointStep
+from ace.steps.deduplicate import DeduplicateStep
 from ace.steps.evaluate import EvaluateStep
 from ace.steps.export_markdown import ExportSkillbookMarkdownStep
 from ace.steps.load_traces import LoadTracesStep
@@ -15,6 +16,7 @@ from ace.steps.update import UpdateStep
 __all__ = [
     "AgentStep",
     "CheckpointStep",
+    "DeduplicateStep",
     "EvaluateStep",
     "ExportSkillbookMarkdownStep",
     "LoadTracesStep",

@@ -4,9 +4,11 @@ import os
 from typing import Any, TypedDict
 
 from ace.errors import InputError
-from ace.protocols import ACEStepContext, ReflectorLike, SkillManagerLike
+from ace.protocols import ACEStepContext, DeduplicationManagerLike, ReflectorLike, SkillManagerLike
+from ace.providers.config import review_enabled
 from ace.skillbook import Skillbook
 from ace.steps.checkpoint import CheckpointStep
+from ace.steps.deduplicate import DeduplicateStep
 from ace.steps.record import RecordStep
 from ace.steps.reflect import ReflectStep
 from ace.steps.update import UpdateStep
@@ -21,6 +23,8 @@ Step = StepProtocol[ACEStepContext]
 class TailOptions(TypedDict, total=False):
     """The keywords of `learning_tail`, which every runner passes on."""
 
+    dedup_manager: DeduplicationManagerLike | None
+    dedup_interval: int
     checkpoint_dir: str | os.PathLike[str] | None
     checkpoint_interval: int
     concurrency: int | None
@@ -32,6 +36,8 @@ def learning_tail(
     skill_manager: SkillManagerLike,
     skillbook: Skillbook,
     *,
+    dedup_manager: DeduplicationManagerLike | None = None,
+    dedup_interval: int = 10,
     checkpoint_dir: str | os.PathLike[str] | None = None,
     checkpoint_interval: int = 10,
     concurrency: int | None = None,
@@ -47,6 +53,7 @@ def learning_tail(
         concurrency = min((hint for hint in hints if isinstance(hint, int)), default=DEFAULT_CONCURRENCY)
     if concurrency < 1:
         raise InputError("`concurrency` is 1 or more.")
+    start_review_if_configured(skillbook)
     role: Any = reflector
     provides = getattr(role, "provides", None)
     reflect = role if isinstance(provides, set | frozenset) and "reflections" in provides else ReflectStep(role)
@@ -57,6 +64,16 @@ def learning_tail(
         reflect,
         UpdateStep(skill_manager, skillbook, concurrency=concurrency),
     ]
+    if dedup_manager is not None:
+        deduplicate = DeduplicateStep(dedup_manager, skillbook, interval=dedup_interval)
+        deduplicate.max_workers = min(concurrency, 2)  # samples pass by while one waits for the judge
+        steps.append(deduplicate)
     if checkpoint_dir is not None:
         steps.append(CheckpointStep(checkpoint_dir, skillbook, interval=checkpoint_interval))
     return steps
+
+
+def start_review_if_configured(skillbook: Skillbook, directory: str | os.PathLike[str] = ".") -> None:
+    """`ace.toml` only ever switches review on. Nobody could approve a book in memory, so that is left alone."""
+    if skillbook.database.location != "memory" and review_enabled(directory):
+        skillbook.review.start()

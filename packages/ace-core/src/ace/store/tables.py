@@ -1,6 +1,6 @@
 """The current layout. Any change to it needs an entry in `migrations.UPGRADES`."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
 metadata = MetaData()
 
@@ -16,6 +16,7 @@ books = Table(
     # Readers reload the skills stamped after their last look, or everything after an erasure.
     Column("stamp", BigInteger, nullable=False, default=0),
     Column("erasures", Integer, nullable=False, default=0),
+    Column("approved", Integer),  # the version that agents read, while review is on
 )
 
 skills = Table(
@@ -98,6 +99,25 @@ decisions = Table(
     Column("first_id", Text, primary_key=True),
     Column("second_id", Text, primary_key=True),
     Column("decision", JSON, nullable=False),
+)
+
+vectors = Table(
+    "ace_vectors",
+    metadata,
+    Column("book", Text, primary_key=True),
+    Column("skill_id", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("digest", Text, nullable=False),
+    Column("vector", LargeBinary, nullable=False),
+)
+
+# The digest of a skill when it was last compared with the others.
+compared = Table(
+    "ace_compared",
+    metadata,
+    Column("book", Text, primary_key=True),
+    Column("skill_id", Text, primary_key=True),
+    Column("digest", Text, nullable=False),
 )
 
 traces = Table(

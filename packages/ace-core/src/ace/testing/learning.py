@@ -12,7 +12,9 @@ _SKILL = re.compile(r"^- \[([^\]]+)\] (.*)$", re.MULTILINE)
 
 
 def role_of(request: Request) -> str:
-    """ "reflector", "skill_manager" or, for any request that is not ACE's learning, "agent"."""
+    """ "reflector", "skill_manager", "consolidator" or, for any request that is not ACE's learning, "agent"."""
+    if request.system.startswith("You tidy the skillbook"):
+        return "consolidator"
     if request.system.startswith("You keep the skillbook"):
         return "skill_manager"
     return "reflector" if request.system.startswith("You review one run") else "agent"
@@ -22,12 +24,15 @@ def learning_responder(request: Request) -> Reply:
     """Each `LESSON: situation => action` in a trace becomes a skill, or strengthens the one that is shown to have it.
 
     A trace with no such line teaches nothing. The built-in agent answers with the action of the first skill whose
-    situation is in its question, or else with "I do not know."
+    situation is in its question, or else with "I do not know." Similar skills are merged if they differ only in
+    letter case, punctuation or the order of their words.
     """
     message = next((message.text for message in request.messages if message.role == "user"), "")
     role = role_of(request)
     if role == "skill_manager":
         return _curate(request, message)
+    if role == "consolidator":
+        return _consolidate(request, message)
     if role == "reflector":
         lessons = [{"when": when, "do": do} for when, do in dict.fromkeys(_LESSON.findall(message))][:3]
         return _structured(request, {"analysis": "Read by rule.", "mistake": "", "lessons": lessons})
@@ -40,6 +45,15 @@ def learning_responder(request: Request) -> Reply:
 
 def _structured(request: Request, value: dict[str, Any]) -> Reply:
     return Reply(tool_calls=[ToolCall(list(request.tools)[-1], value)]) if request.tools else Reply(json.dumps(value))
+
+
+def _consolidate(request: Request, message: str) -> Reply:
+    same: dict[tuple[int, frozenset[str]], list[str]] = {}
+    for number, group in enumerate(message.split("<ace-group>")):
+        for skill_id, text in _SKILL.findall(group):
+            same.setdefault((number, frozenset(re.findall(r"\w+", text.casefold()))), []).append(skill_id)
+    merges = [{"action": "merge", "ids": sorted(ids), "reason": "Same words."} for ids in same.values() if ids[1:]]
+    return _structured(request, {"decisions": merges})
 
 
 def _curate(request: Request, message: str) -> Reply:

@@ -1,0 +1,136 @@
+"""Similarity nominates, a judge decides, and the result is one version."""
+
+import copy
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, islice
+from typing import Self
+
+from ace.deduplication.detector import SimilarityDetector
+from ace.deduplication.nomination import GROUP_TOKENS, Group, Nomination, nominate
+from ace.deduplication.operations import Applier, named_skills, parse
+from ace.errors import InputError
+from ace.protocols import ConsolidationOperation, ConsolidatorLike, DeduplicationConfig
+from ace.skillbook import Skillbook
+from ace.skillbook.prompt import skill_line
+
+GROUPS_A_REQUEST = 8
+_PATIENCE_SECONDS = 5.0
+_PAIRS_REPORTED = 50
+
+logger = logging.getLogger("ace")
+
+
+class DeduplicationManager:
+    """A runner gives a manager that has no `judge` one on its own learning model."""
+
+    def __init__(self, config: DeduplicationConfig | None = None, *, judge: ConsolidatorLike | None = None) -> None:
+        self.config = config or DeduplicationConfig()
+        self.detector = SimilarityDetector(self.config)
+        self.judge = judge
+
+    def with_judge(self, judge: ConsolidatorLike | None) -> Self:
+        """A copy, so that a manager that two runners share sends nothing to the other's model."""
+        manager = copy.copy(self)
+        manager.judge = judge
+        return manager
+
+    def get_similarity_report(self, skillbook: Skillbook) -> str | None:
+        """The most similar pairs as text; None if there are too few, or deduplication is off."""
+        pairs = self.detector.detect_similar_pairs(skillbook) if self.config.enabled else []
+        if len(pairs) < max(self.config.min_pairs_to_report, 1):
+            return None
+        shown = [f"Similarity {score:.2f}\n{skill_line(a)}\n{skill_line(b)}" for a, b, score in pairs[:_PAIRS_REPORTED]]
+        return "\n\n".join([f"Pairs of similar skills: {len(pairs):,}.", *shown])
+
+    def parse_consolidation_operations(self, response_data: Mapping[str, object]) -> list[ConsolidationOperation]:
+        """From `{"consolidation_operations": [{"type": "MERGE", ...}, ...]}`."""
+        return parse(response_data)
+
+    def apply_operations(
+        self, operations: Sequence[ConsolidationOperation], skillbook: Skillbook
+    ) -> list[ConsolidationOperation]:
+        """Make one version, and return the operations that were applied. One that is refused is logged."""
+        with skillbook.committing() as commit:
+            applier = Applier(commit, skillbook.name)
+            applied = [operation for operation in operations if applier.apply(operation) or _refused(operation)]
+            commit.finish("dedupe")
+        return applied
+
+    def apply_operations_from_response(
+        self, response_data: Mapping[str, object], skillbook: Skillbook
+    ) -> list[ConsolidationOperation]:
+        return self.apply_operations(parse(response_data), skillbook)
+
+    def nominate(self, skillbook: Skillbook) -> Nomination:
+        """All that a judge would be shown next. No request is made to it."""
+        return nominate(skillbook, self.detector, None, None)
+
+    def consolidate(self, skillbook: Skillbook) -> list[ConsolidationOperation]:
+        """What learning does now and then: at most one request, and none if nothing is nominated."""
+        if not self.config.enabled:
+            return []
+        nomination = nominate(skillbook, self.detector, self._groups_at_once, _PATIENCE_SECONDS)
+        if sum(len(group.skills) - 1 for group in nomination.groups) < self.config.min_pairs_to_report:
+            nomination.groups.clear()
+        return self.settle(skillbook, nomination, max_requests=1)
+
+    def settle(
+        self, skillbook: Skillbook, nomination: Nomination, max_requests: int | None = None
+    ) -> list[ConsolidationOperation]:
+        """Judge the groups and commit one version. If a request fails, what was judged before it is committed."""
+        judged: list[tuple[Group, list[ConsolidationOperation]]] = []
+        try:
+            for groups in islice(self.requests(nomination), max_requests):
+                if self.judge is None:
+                    raise InputError(
+                        "Some skills are alike, and no model is named to judge them. "
+                        "Pass DeduplicationManager(judge=Consolidator(model)), or run `ace dedupe`."
+                    )
+                verdicts = self.judge.judge([[skillbook.get_skill(s.id) or s for s in g.skills] for g in groups])
+                for group in groups:
+                    members = {skill.id for skill in group.skills}
+                    judged.append((group, [each for each in verdicts if members.issuperset(named_skills(each))]))
+        finally:
+            applied = _commit(skillbook, nomination, judged) if judged or nomination.alone else []
+        return applied
+
+    def requests(self, nomination: Nomination) -> Iterator[list[Group]]:
+        """The groups, as they are sent together."""
+        batch: list[Group] = []
+        for group in nomination.groups:
+            if len(batch) == self._groups_at_once or sum(each.tokens for each in (*batch, group)) > GROUP_TOKENS:
+                yield batch
+                batch = []
+            batch.append(group)
+        if batch:
+            yield batch
+
+    @property
+    def _groups_at_once(self) -> int:
+        return int(getattr(self.judge, "groups_at_once", GROUPS_A_REQUEST))
+
+
+def _commit(
+    book: Skillbook, nomination: Nomination, judged: Sequence[tuple[Group, list[ConsolidationOperation]]]
+) -> list[ConsolidationOperation]:
+    applied, settled = [], list(nomination.alone)
+    with book.committing() as commit:
+        applier = Applier(commit, book.name)
+        for group, operations in judged:
+            ids = [skill.id for skill in group.skills]
+            if [skill.state() for skill in applier.active(ids)] != [skill.state() for skill in group.skills]:
+                continue  # edited, pinned or removed while the judge was deciding: it is nominated afresh
+            applied += [each for each in operations if applier.apply_verdict(each, ids) or _refused(each)]
+            for first, second in combinations([skill.id for skill in applier.active(ids)], 2):
+                applier.keep(first, second, "Judged to differ.", group.scores[second] if first == ids[0] else 0.0)
+            settled += group.skills[: group.is_complete]
+        nomination.remember(book, commit, settled)
+        commit.finish("dedupe", "Consolidated similar skills.")
+    return applied
+
+
+def _refused(operation: ConsolidationOperation) -> bool:
+    ids = ", ".join(named_skills(operation))
+    logger.info("Left out a %s of %s: a skill is pinned or gone, or a lesson would be lost.", operation.type, ids)
+    return False

@@ -1,0 +1,119 @@
+"""Reading consolidation operations, and making them part of a commit."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from ace.errors import InputError
+from ace.protocols import ConsolidationOperation, DeleteOp, KeepOp, MergeOp, UpdateOp
+from ace.skillbook import SimilarityDecision, Skill, UpdateOperation
+from ace.skillbook.commit import Commit
+from ace.skillbook.folding import LOST_TO, Folding
+from ace.store import now
+from ace.text import printable
+
+_OPERATION: TypeAdapter[ConsolidationOperation] = TypeAdapter(
+    Annotated[ConsolidationOperation, Field(discriminator="type")]
+)
+# What a paraphrase cannot stand in for: `code`, --flags, numbers and names_with_underscores.
+_LITERAL = re.compile(r"(?<=`)[^`\s][^`\n]{0,200}(?=`(?!\w))|(?<![\w-])--[\w-]+|\b\w*[\d_]\w*")
+
+
+def parse(response: Mapping[str, object]) -> list[ConsolidationOperation]:
+    items = response.get("consolidation_operations") or []
+    if not isinstance(items, list) or not all(isinstance(item, Mapping) for item in items):
+        raise InputError("`consolidation_operations` is a list of objects. Nothing was changed.")
+    try:
+        return [_OPERATION.validate_python({**item, "type": str(item.get("type")).upper()}) for item in items]
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"])) or "type"
+        raise InputError(f"An operation is malformed ({where}: {problem['msg']}). Nothing was changed.") from error
+
+
+def named_skills(operation: ConsolidationOperation) -> list[str]:
+    if isinstance(operation, MergeOp):
+        return list(dict.fromkeys(filter(None, [operation.keep_id, *operation.source_ids])))
+    return list(dict.fromkeys(operation.skill_ids)) if isinstance(operation, KeepOp) else [operation.skill_id]
+
+
+class Applier:
+    """An operation is refused if it names a skill that is gone, or would rewrite or remove a pinned one."""
+
+    def __init__(self, commit: Commit, book: str) -> None:
+        self._commit = commit
+        self._folding = Folding(commit, book)
+
+    def apply(self, operation: ConsolidationOperation) -> bool:
+        ids = named_skills(operation)
+        skills = self.active(ids)
+        if not skills or len(skills) < len(ids):
+            return False
+        if isinstance(operation, MergeOp):
+            return self._merge(operation, skills[0], skills[1:])
+        if isinstance(operation, KeepOp):
+            for first, second in combinations(ids, 2):
+                self.keep(first, second, operation.differentiation or operation.reasoning)
+            return len(ids) > 1
+        if isinstance(operation, DeleteOp):
+            return self._delete(operation, skills[0], {})
+        if skills[0].pinned or not operation.new_content.strip():
+            return False
+        self._commit.apply([_rewording(skills[0], operation.new_content, operation.reasoning)])
+        return True
+
+    def apply_verdict(self, operation: ConsolidationOperation, group: Sequence[str]) -> bool:
+        """A model's operation must also leave a skill of its group, and keep every literal of what it rewrites."""
+        ids = named_skills(operation)
+        skills = self.active(ids)
+        if isinstance(operation, DeleteOp):
+            rivals = [skill.id for skill in self.active(group) if skill.id not in ids]
+            return bool(skills and rivals) and self._delete(operation, skills[0], {LOST_TO: rivals})
+        if skills and isinstance(operation, MergeOp | UpdateOp):
+            content = operation.merged_content if isinstance(operation, MergeOp) else operation.new_content
+            new = _rewording(skills[0], content, "")
+            text = f"{new.issue or skills[0].issue} {new.insight or skills[0].insight or ''}".casefold()
+            if any(literal not in text for skill in skills for literal in _LITERAL.findall(skill.text.casefold())):
+                return False
+        return self.apply(operation)
+
+    def active(self, skill_ids: Sequence[str]) -> list[Skill]:
+        return [skill for key in skill_ids if (skill := self._commit.skill(key)) and skill.active]
+
+    def keep(self, first: str, second: str, reason: str, score: float = 0.0) -> None:
+        self._commit.keep_apart(first, second, SimilarityDecision("KEEP", printable(reason), now(), score))
+
+    def _delete(self, operation: DeleteOp, skill: Skill, metadata: dict[str, list[str]]) -> bool:
+        if not skill.pinned:
+            reason = printable(operation.reasoning) or None
+            self._commit.apply([UpdateOperation("REMOVE", skill_id=skill.id, reason=reason, metadata=metadata)])
+        return not skill.pinned
+
+    def _merge(self, operation: MergeOp, keeper: Skill, sources: list[Skill]) -> bool:
+        rewrites = operation.merged_content.strip() not in ("", keeper.text, keeper.insight)
+        # Folded into a note for the developer, a lesson would no longer reach the agent.
+        hidden = keeper.section == "harness" and any(source.section == "context" for source in sources)
+        if not sources or hidden or any(source.pinned for source in sources) or (keeper.pinned and rewrites):
+            return False
+        if not keeper.pinned:
+            change = _rewording(keeper, operation.merged_content if rewrites else "", operation.reasoning)
+            change.keywords = [word for skill in (keeper, *sources) for word in skill.keywords]
+            self._commit.apply([change])
+        for source in sources:
+            self._folding.fold(source, keeper.id, f"Merged into {keeper.id}. {printable(operation.reasoning)}".strip())
+        return True
+
+
+def _rewording(skill: Skill, content: str, reason: str) -> UpdateOperation:
+    first, arrow, rest = (part.strip() for part in printable(content).partition(" → "))
+    if arrow:
+        issue, insight = first, rest
+    elif skill.insight in (None, skill.issue):  # a skill of one text
+        issue, insight = first, first if skill.insight else ""
+    else:
+        issue, insight = "", first
+    text = {"issue": issue or None, "insight": insight or None, "reason": printable(reason) or None}
+    return UpdateOperation.from_json({"type": "UPDATE", "skill_id": skill.id, **text})

@@ -1,0 +1,52 @@
+"""Embedders that are used only when the user names them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ace import forks
+from ace.embeddings.embedder import EmbeddingError, Vectors, unit_rows
+
+_MAX_CHARS = 6_000  # within the 8,192 tokens of the common hosted models
+_TIMEOUT_SECONDS = 60
+
+
+class LiteLLMEmbedder:
+    """Sends the skills' text to `model`, with the key and endpoint that LiteLLM finds in the environment."""
+
+    def __init__(self, model: str) -> None:
+        self.name = f"litellm:{model}"
+        self._model = model
+        self._request: Any = None
+
+    def load(self, *, download: bool) -> bool:
+        try:
+            with forks.importing:
+                from litellm import embedding
+        except ImportError as error:
+            raise EmbeddingError("LiteLLM is missing: pip install 'ace-engine-core[litellm]'.") from error
+        self._request = embedding
+        return True
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        response = self._request(self._model, [text[:_MAX_CHARS] for text in texts], timeout=_TIMEOUT_SECONDS)
+        return unit_rows([item["embedding"] for item in sorted(response.data, key=lambda item: item["index"])])
+
+
+class SentenceTransformersEmbedder:
+    def __init__(self, model: str) -> None:
+        self.name = f"sentence_transformers:{model}"
+        self._model = model
+        self._loaded: Any = None
+
+    def load(self, *, download: bool) -> bool:
+        if self._loaded is None:
+            try:
+                with forks.importing:
+                    from sentence_transformers import SentenceTransformer
+            except ImportError as error:
+                raise EmbeddingError("It needs a package: pip install sentence-transformers.") from error
+            self._loaded = SentenceTransformer(self._model, local_files_only=not download)
+        return True
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        return unit_rows(self._loaded.encode(list(texts), show_progress_bar=False))

@@ -1,0 +1,53 @@
+"""Whether a runner consolidates, and which model judges for it."""
+
+import os
+from typing import TYPE_CHECKING
+
+from ace.deduplication import DeduplicationManager
+from ace.protocols import DeduplicationConfig, DeduplicationManagerLike
+from ace.steps import TailOptions
+
+if TYPE_CHECKING:
+    from ace.roles import Consolidator
+
+
+class DedupOptions(TailOptions, total=False):
+    """`dedupe` switches consolidation on with the default settings, or off whatever else is given."""
+
+    dedupe: bool
+    dedup_config: DeduplicationConfig | None
+
+
+def dedupe_by_default() -> bool:
+    """For the command line, the `Learner` and the adapters, unless `ACE_DEDUPE=off`."""
+    return os.getenv("ACE_DEDUPE", "").lower() not in ("0", "false", "no", "off")
+
+
+def consolidate_unless_told(options: DedupOptions) -> None:
+    if dedupe_by_default():
+        options.setdefault("dedupe", True)
+
+
+def manager_from(options: DedupOptions, *roles: object) -> DeduplicationManagerLike | None:
+    """Takes its options out of `options`. The judge uses the model of the first role that is one of ACE's."""
+    wanted, config = options.pop("dedupe", None), options.pop("dedup_config", None)
+    manager = options.pop("dedup_manager", None) or (DeduplicationManager(config) if config else None)
+    if wanted is False:
+        return None
+    if manager is None:
+        judge = judge_on(*roles) if wanted else None
+        return DeduplicationManager(judge=judge) if judge else None
+    if isinstance(manager, DeduplicationManager) and manager.judge is None:
+        return manager.with_judge(judge_on(*roles))
+    return manager
+
+
+def judge_on(*roles: object) -> "Consolidator | None":
+    for role in roles:
+        if hasattr(role, "client"):  # roles of the user's own must not cost the import of pydantic-ai
+            from ace.roles import Consolidator
+            from ace.roles.role import Role
+
+            if isinstance(role, Role):
+                return Consolidator(role.client, max_retries=1, model_settings=role.model_settings)
+    return None

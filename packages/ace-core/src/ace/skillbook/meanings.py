@@ -1,0 +1,154 @@
+"""The vectors of a book's skills under one model: read, or computed and stored, on a thread of their own."""
+
+import hashlib
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from sqlalchemy import select
+
+from ace import forks
+from ace.embeddings import Embedder, Vectors
+from ace.store import Database
+from ace.store.tables import skills, vectors
+
+if TYPE_CHECKING:
+    from ace.embeddings.index import VectorIndex
+
+_BATCH = 128
+_RETRY_SECONDS = 300.0
+# A hook prints one prompt and exits. It must not start to load a model, which its exit would have to wait for.
+_SHORT_LIFE_SECONDS = 1.0
+
+logger = logging.getLogger("ace")
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=12).hexdigest()
+
+
+class Meanings:
+    """Queries use the vectors that are ready. With `saves=False`, what is computed stays in memory."""
+
+    def __init__(self, database: Database, book: str, embedder: Embedder, *, saves: bool) -> None:
+        self.computed = 0
+        self._db, self._book, self._embedder, self._saves = database, book, embedder, saves
+        self._changed = threading.Condition()
+        self._pending: dict[str, str] = {}
+        self._index: VectorIndex | None = None
+        self._started: float | None = None  # when the thread that is at work began
+        self._download = False
+        self._retry_at = {False: 0.0, True: 0.0}  # without and with leave to download
+        self._last_query: tuple[str, Vectors] | None = None
+
+    def put(self, skill_id: str, text: str | None) -> None:
+        """None removes the entry."""
+        with self._changed:
+            self._pending.pop(skill_id, None)
+            if text is not None:
+                self._pending[skill_id] = text
+            if self._index:
+                self._index.drop(skill_id)
+
+    def catch_up_later(self) -> None:
+        """Never waits, and never downloads."""
+        with self._changed:
+            self._start(download=False)
+
+    def catch_up(self, patience: float | None = None) -> bool:
+        """Whether every skill has its vector. Waits until the work in hand is `patience` seconds old."""
+        with self._changed:
+            self._start(download=True)
+            if self._started is not None:
+                left = None if patience is None else self._started + patience - time.monotonic()
+                self._changed.wait_for(lambda: self._started is None, left)
+            return not self._pending
+
+    def search(self, query: str, limit: int, least: float) -> dict[str, float]:
+        """Ids and cosines, best first."""
+        if self._index is None or not query.strip():
+            return {}
+        if (last := self._last_query) is None or last[0] != query:  # an agent asks again at each turn of a task
+            last = self._last_query = (query, self._embedder.embed([query]))
+        with self._changed:
+            return self._index.nearest(last[1], limit, least)[0]
+
+    def neighbours(self, skill_ids: Sequence[str], limit: int, least: float) -> dict[str, dict[str, float]]:
+        """The nearest skills, itself among them, of each of these that has a vector."""
+        with self._changed:
+            if (index := self._index) is None:
+                return {}
+            known = {key: vector for key in skill_ids if (vector := index.get(key)) is not None}
+            return dict(zip(known, index.nearest(list(known.values()), limit, least), strict=True)) if known else {}
+
+    def _start(self, *, download: bool) -> None:
+        if self._pending and time.monotonic() >= self._retry_at[download]:
+            self._download |= download
+            self._changed.notify_all()
+            if self._started is None:
+                threading.Thread(target=self._work, name="ace-vectors", daemon=True).start()
+                self._started = time.monotonic()
+
+    def _work(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._download or self._index, _SHORT_LIFE_SECONDS)
+        while True:
+            with self._changed:
+                download = self._download
+                batch = dict(islice(self._pending.items(), _BATCH))
+                if not batch or time.monotonic() < self._retry_at[download]:
+                    self._started, self._download = None, False
+                    self._changed.notify_all()
+                    return
+            try:
+                if self._embedder.load(download=download):
+                    self._take(batch)
+                else:
+                    self._retry_at[download] = time.monotonic() + _RETRY_SECONDS
+            except Exception as error:  # noqa: BLE001 - whatever a model, a hub or the store raises, words still work
+                self._retry_at = dict.fromkeys((False, True), time.monotonic() + _RETRY_SECONDS)
+                logger.warning("Skills are compared by words for now, as %s failed: %s", self._embedder.name, error)
+
+    def _take(self, texts: dict[str, str]) -> None:
+        with forks.importing:
+            import numpy as np
+
+            from ace.embeddings.index import VectorIndex
+
+        query = select(vectors).filter_by(book=self._book, model=self._embedder.name)
+        with self._db.read() as connection:
+            rows = connection.execute(query.where(vectors.c.skill_id.in_(texts))).all()
+        found = {r.skill_id: np.frombuffer(r.vector, "<f4") for r in rows if r.digest == digest(texts[r.skill_id])}
+        if missing := [key for key in texts if key not in found]:
+            computed = dict(zip(missing, self._embedder.embed([texts[key] for key in missing]), strict=True))
+            if self._saves:
+                self._save(computed, texts)
+            self.computed += len(computed)
+            found |= computed
+        with self._changed:
+            for key, vector in found.items():
+                if self._pending.get(key) == texts[key]:  # else it has changed again
+                    self._index = self._index or VectorIndex(len(vector))
+                    self._index.put(key, vector)
+                    del self._pending[key]
+
+    def _save(self, computed: dict[str, Vectors], texts: dict[str, str]) -> None:
+        owner = {"book": self._book, "model": self._embedder.name}
+        remaining = select(skills.c.id).filter_by(book=self._book).where(skills.c.id.in_(computed))
+        query = self._db.insert(vectors)
+        newer = {name: query.excluded[name] for name in ("digest", "vector")}
+        with self._db.write() as connection:
+            rows = [
+                {
+                    **owner,
+                    "skill_id": key,
+                    "digest": digest(texts[key]),
+                    "vector": computed[key].astype("<f4").tobytes(),
+                }
+                for key in connection.scalars(remaining)  # a skill that was forgotten meanwhile leaves no vector
+            ]
+            if rows:
+                connection.execute(query.on_conflict_do_update([*owner, "skill_id"], set_=newer), rows)
