@@ -316,15 +316,16 @@ def test_sixteen_at_once_take_turns_even_when_they_recurse(monkeypatch):
     assert max(live) <= MAX_SANDBOXES
 
 
-@pytest.mark.parametrize("name", ["openai:gpt-4o-mini", "anthropic:claude-sonnet-4-5"])
+@pytest.mark.parametrize("name", ["openai:gpt-4o-mini", "anthropic:claude-sonnet-5-5"])
 def test_compaction_and_caching_through_the_real_clients(name, monkeypatch):
+    config = RRConfig(context_window=2_500, max_compactions=1, cache_ttl="1h")
     with ModelServer(reading_for_ever(9_000)) as server:
         for provider, url in (("OPENAI", server.base_url), ("ANTHROPIC", server.url)):
             monkeypatch.setenv(f"{provider}_BASE_URL", url)
             monkeypatch.setenv(f"{provider}_API_KEY", "test")
-        output = RRStep(name, RRConfig(context_window=3_000, max_compactions=1, cache_ttl="1h")).reflect(trace=RUN)
+        output = RRStep(name, config).reflect(trace=RUN)
     assert output.raw["compactions"] == 1
-    assert all(role_of(request) == "reflector" and request.input_tokens <= 3_000 for request in server.requests)
+    assert all(role_of(request) == "reflector" and request.input_tokens <= 2_500 for request in server.requests)
     assert list(server.requests[-1].tools) == ["reflection"]
     if name.startswith("anthropic"):
-        assert "'ttl': '1h'" in str(server.requests[0].body)
+        assert server.requests[0].body["cache_control"]["ttl"] == "1h"

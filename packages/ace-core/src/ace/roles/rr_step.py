@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import pydantic_ai
 from pydantic_ai import RunContext, Tool, ToolDefinition, ToolOutput
@@ -33,6 +33,8 @@ _SMALLEST_OVERVIEW = 500
 _LOCAL_WINDOW = 4_000
 _BATCH_AT_ONCE = 4
 _SKILL_TOKENS = 2_000
+# ACE's Anthropic models have cache settings of their own, which win over the general one.
+_CACHE_SETTINGS = ("cache", "anthropic_cache", "anthropic_cache_instructions", "anthropic_cache_tool_definitions")
 
 
 @dataclass
@@ -75,7 +77,8 @@ class RRStep(RecursiveAgent):
         if config is None:
             self.config = RRConfig(context_window=_LOCAL_WINDOW) if self.client.is_local else RRConfig()
         if isinstance(self.config, RRConfig) and self.config.cache_prompts:
-            self.model_settings.setdefault("cache", self.config.cache_ttl)
+            caching = cast(ModelSettings, dict.fromkeys(_CACHE_SETTINGS, self.config.cache_ttl))
+            self.model_settings = caching | self.model_settings
         self._template = checked_template(prompt_template, FIELDS)
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
