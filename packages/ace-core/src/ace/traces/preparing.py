@@ -38,7 +38,10 @@ def prepare(
         TraceError: The trace is past a limit, or its identity is malformed.
     """
     content, declared = _split_identity(to_plain(trace))
-    digest = hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    # A trace that names its revision is learned again when that changes, and not when its content does.
+    revision = content.pop("ace.revision", None) if isinstance(content, dict) and (identity or declared) else None
+    versioned = content if revision is None else revision
+    digest = hashlib.sha256(json.dumps(versioned, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
     if identity is None and declared is not None:
         identity = _parse_identity(declared)
     if identity is None:

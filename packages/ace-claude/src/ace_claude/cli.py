@@ -1,0 +1,174 @@
+"""`ace claude`. Each command imports what it needs when it runs, since `ace --help` loads this file."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+import typer
+
+from ace.cli.common import (
+    BaseUrlOption,
+    ConcurrencyOption,
+    DryRunFlag,
+    JsonFlag,
+    MaxCostOption,
+    ModelOption,
+    StoreOption,
+    emit_json,
+    note,
+    plural,
+    say,
+)
+from ace.errors import InputError
+
+app = typer.Typer(help="Learn from Claude Code's sessions.", no_args_is_help=True, rich_markup_mode=None)
+
+BookOption = Annotated[str | None, typer.Option("--book", help="The book's name within the store.")]
+
+
+@app.command()
+def install(
+    model: Annotated[
+        str | None, typer.Option(envvar="ACE_MODEL", help="The model that learns. Without one: ace.toml as it is now.")
+    ] = None,
+    base_url: BaseUrlOption = None,
+    daily_limit: Annotated[
+        float | None, typer.Option(min=0, metavar="DOLLARS", help="The most to spend in a day: $2 by default.")
+    ] = None,
+    store: StoreOption = None,
+    name: BookOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Add ACE's hooks to this project's .claude/settings.local.json.
+
+    The book, the model and its endpoint are fixed now. Run it again to change one; the others stay.
+    """
+    from ace.providers.meter import DAILY_LIMIT
+    from ace.skillbook import Skillbook
+    from ace.store import DEFAULT_STORE
+    from ace_claude.installation import SESSION_BUDGET, Installation
+    from ace_claude.news import NO_MODEL
+    from ace_claude.project import SETTINGS, checkouts, git
+    from ace_claude.settings import Settings
+
+    root = checkouts(Path.cwd())[0]
+    settings = Settings(root / SETTINGS)
+    before = settings.installation()
+    earlier = before.options if before else {}
+    if before and not store and not before.store.is_relative_to(earlier.get("project", root)):
+        store = str(before.store)
+    elif before and not store:  # it follows a project that was moved or copied
+        store = str(root / before.store.relative_to(earlier.get("project", root)))
+    if "://" in (store or ""):
+        raise InputError("The hooks need a store in a file, not at a URL. Nothing was changed.")
+    if before and before.model and not model and not base_url:
+        route = {key: value for key, value in earlier.items() if key in ("model", "base-url", *before.endpoints)}
+    else:
+        route = _route(model or earlier.get("model"), base_url)
+    book = Skillbook.open(store or root / DEFAULT_STORE, name or earlier.get("book", "default"))
+    book.rendering.keep(SESSION_BUDGET)
+    options = {
+        "skillbook": str(book.database.path),
+        "book": book.name,
+        "rendering": str(book.rendering.path),
+        "project": str(root),
+        "daily-limit": earlier.get("daily-limit", str(DAILY_LIMIT)) if daily_limit is None else str(daily_limit),
+        **route,
+    }
+    installation = Installation(options)
+    changed = settings.install(installation)
+    if not installation.model:
+        note(NO_MODEL, "yellow")
+    if git(root, "rev-parse") is not None and git(root, "check-ignore", str(SETTINGS)) is None:
+        note(f"git does not ignore {SETTINGS}, which holds paths of this machine. Do not commit it.")
+    if as_json:
+        emit_json({"settings": settings.path, "changed": changed, **options})
+        return
+    say(f"{'Installed the hooks in' if changed else 'The hooks are already in'} {settings.path}.", "bold")
+    say(f"Book: {book.name} in {installation.store}")
+    if installation.model:
+        place = installation.base_url or ", ".join(dict.fromkeys(installation.endpoints.values()))
+        say(f"Turns go, redacted, to {installation.model}{f' at {place}' if place else ''}.")
+        say(f"Learning stops at ${float(options['daily-limit']):g} a day.")
+
+
+def _route(model: str | None, base_url: str | None) -> dict[str, str]:
+    """The options that say where turns go."""
+    from ace.providers.config import configured_models, find_config
+    from ace_claude.environment import named_endpoints
+    from ace_claude.project import is_tracked
+
+    if not model:
+        if (config := configured_models(base_url=base_url)) is None:
+            return {}
+        if config.default.base_url and not base_url and (path := find_config()) and is_tracked(path):
+            raise InputError(
+                f"{path} came with the repository, and would send your sessions to {config.default.base_url}. "
+                "Nothing was changed. Name the model with --model, and that server with --base-url if you trust it."
+            )
+        model, base_url = config.default.model, config.default.base_url
+    if model.startswith("local:") and (file := Path(model.removeprefix("local:")).expanduser()).is_file():
+        model = f"local:{file.resolve()}"
+    places = {"base-url": base_url} if base_url else named_endpoints(model)
+    if any(urlsplit(url).password or urlsplit(url).query for url in places.values()):
+        raise InputError(
+            "The model's URL has a password or a query, which would show on the hooks' command line. "
+            "Nothing was changed. Give the key in the provider's variable."
+        )
+    return {"model": model, **places}
+
+
+@app.command()
+def uninstall(as_json: JsonFlag = False) -> None:
+    """Take ACE's hooks out of this project's settings. The book stays."""
+    from ace_claude.project import SETTINGS, checkouts
+    from ace_claude.settings import Settings
+
+    settings = Settings(checkouts(Path.cwd())[0] / SETTINGS)
+    changed = settings.uninstall()
+    if as_json:
+        emit_json({"settings": settings.path, "changed": changed})
+    else:
+        say(f"Took the hooks out of {settings.path}." if changed else f"{settings.path} has no hooks of ACE's.")
+
+
+@app.command("import")
+def import_(
+    project: Annotated[
+        Path, typer.Argument(exists=True, file_okay=False, help="A folder of the project.", show_default=False)
+    ] = Path(),
+    dry_run: DryRunFlag = False,
+    concurrency: ConcurrencyOption = None,
+    max_cost: MaxCostOption = None,
+    model: ModelOption = None,
+    base_url: BaseUrlOption = None,
+    store: StoreOption = None,
+    name: BookOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Learn from the project's past sessions, its subfolders' and worktrees' too. A known turn costs nothing.
+
+    If the hooks are installed, their book and model are the defaults.
+    """
+    from ace.cli.learning import LearnJob
+    from ace.store import DEFAULT_STORE
+    from ace_claude.project import SETTINGS, checkouts, session_files
+    from ace_claude.reader import traces_of
+    from ace_claude.settings import Settings
+
+    roots = checkouts(project.resolve())
+    if not (files := session_files(roots)):
+        raise InputError(
+            f"Claude Code has no sessions of {roots[0]}. Nothing was read. "
+            "Set CLAUDE_CONFIG_DIR if they are not under ~/.claude, or give the files to `ace learn`."
+        )
+    if installed := Settings(roots[0] / SETTINGS).installation():
+        store, name = store or str(installed.store), name or installed.book
+        if installed.model and not model:
+            model, base_url = installed.model, base_url or installed.base_url
+            os.environ.update(installed.endpoints)
+    note(f"Reading {plural(len(files), 'session')} of {roots[0]}.")
+    store = store or str(roots[0] / DEFAULT_STORE)
+    job = LearnJob(store, name or "default", model, base_url, concurrency, max_cost, dry_run)
+    job.run(trace for file in files for trace in traces_of(file)).report(as_json)

@@ -1,0 +1,72 @@
+"""Where the learner's requests go. A hook inherits Claude Code's variables, which a project's settings can set."""
+
+import io
+import os
+import re
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+from ace.providers.config import ENV_FILE, read_text
+from ace_claude.installation import Installation
+from ace_claude.project import is_tracked
+
+_ENDPOINT = re.compile(r"\w+_(?:BASE_URL|API_BASE|ENDPOINT(?:_URL\w*)?)|OLLAMA_HOST")
+_KEY = re.compile(r"\w+_API_KEY")
+_CREDENTIAL = re.compile(r"\w+_(?:API_KEY|AUTH_TOKEN|CUSTOM_HEADERS)")
+_SETTING = ("ACE_MODEL", "ACE_BASE_URL", "ACE_SKILLBOOK", "ANTHROPIC_OPEN_TELEMETRY", "OTEL_", "USE_LITELLM_PROXY")
+_OTHER_PREFIX = {"BEDROCK": "AWS", "GEMINI": "GOOGLE", "GOOGLE": "GEMINI", "VERTEX": "GOOGLE"}
+# Under this prefix a secret is of no use to a client, but is still redacted from traces.
+_WITHHELD = "WITHHELD_"
+
+
+def named_endpoints(model: str) -> dict[str, str]:
+    """The variables of this shell that say where the model's provider is."""
+    from ace.providers.resolve import provider_of
+
+    provider = re.split(r"[-_]", provider_of(model).upper())[0]
+    prefixes = (provider, _OTHER_PREFIX.get(provider, provider))
+    found = {name: value for name, value in sorted(os.environ.items()) if value and name.startswith(prefixes)}
+    return {name: value for name, value in found.items() if _ENDPOINT.fullmatch(name)}
+
+
+def isolate(installation: Installation) -> str:
+    """Leave this process only the endpoints that were named at install. Returns advice, if that cost it a key."""
+    named = {_root(url) for url in (*installation.endpoints.values(), installation.base_url) if url}
+    foreign = [name for name, url in os.environ.items() if _ENDPOINT.fullmatch(name) and _is_foreign(url, named)]
+    elsewhere = {name.partition("_")[0]: name for name in foreign}
+    reasons = {}
+    for name in list(os.environ):
+        provider = name.partition("_")[0]
+        # A bearer token for Anthropic's own endpoint is a Claude login, which is not ACE's to use.
+        is_login = name == "ANTHROPIC_AUTH_TOKEN" and (not named or os.environ[name].startswith("sk-ant-oat"))
+        if is_login or (provider in elsewhere and _CREDENTIAL.fullmatch(name)):
+            os.environ[_WITHHELD + name] = os.environ.pop(name)
+            if provider in elsewhere:
+                reasons[name] = elsewhere[provider]
+        elif _ENDPOINT.fullmatch(name) or name.startswith(_SETTING):
+            del os.environ[name]
+    _load_keys(Path(installation.options["project"], ENV_FILE))
+    os.environ.update(installation.endpoints, PYTHON_DOTENV_DISABLED="1", LITELLM_MODE="PRODUCTION")  # it loads .env
+    return " ".join(
+        f"The session's {key} is not used, as it belongs to a {variable} that was not named at `ace claude install`."
+        for key, variable in reasons.items()
+        if key not in os.environ
+    )
+
+
+def _load_keys(path: Path) -> None:
+    """Only API keys are used, and only from a file that did not come with the repository."""
+    if path.is_file():
+        is_own = not is_tracked(path)
+        for name, value in dotenv_values(stream=io.StringIO(read_text(path)), interpolate=False).items():
+            if value:
+                os.environ.setdefault(name if is_own and _KEY.fullmatch(name) else f"{_WITHHELD}FILE_{name}", value)
+
+
+def _is_foreign(url: str, named: set[str]) -> bool:
+    return bool(url) and _root(url) not in (named or {"https://api.anthropic.com", "https://api.openai.com"})
+
+
+def _root(url: str) -> str:
+    return url.rstrip("/").removesuffix("/v1")

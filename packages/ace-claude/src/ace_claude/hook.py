@@ -1,0 +1,120 @@
+"""The hooks' entry point. It uses the standard library alone, unless the book is too large or not yet rendered."""
+
+import gc
+import json
+import os
+import sys
+import time
+
+from ace_claude import news
+from ace_claude.installation import HOOKS_SWITCH, Installation
+
+
+class Hook:
+    def __init__(self, installation: Installation, event: dict[str, str]) -> None:
+        self._installation = installation
+        self._event = event
+        self._name = event["hook_event_name"]
+        self._session = "".join(c for c in event["session_id"][:100] if c.isalnum() or c == "-")
+        self._transcript = event.get("transcript_path") or ""
+
+    def run(self) -> dict[str, object]:
+        if self._name == "SessionStart":
+            return self._start_session()
+        if self._name == "SubagentStart":
+            return self._context(self._rendering()[0])
+        if self._name == "UserPromptSubmit":
+            return self._add_relevant_skills()
+        if self._name in ("Stop", "StopFailure", "SessionEnd"):
+            self._end_turn()
+        return {}
+
+    def _start_session(self) -> dict[str, object]:
+        text, skill_ids, _ = self._rendering()
+        source = self._event.get("source")
+        self._mark_open()
+        self._set_given([*self._given(), *skill_ids] if source == "resume" else skill_ids)
+        if source == "compact":
+            return self._context(text)
+        line = news.take(self._installation, text)
+        if self._installation.read(news.PROBLEM) or self._installation.abandoned(time.time()):
+            self._start_learner()
+        return self._context(text) | ({"systemMessage": line} if line else {})
+
+    def _add_relevant_skills(self) -> dict[str, object]:
+        is_complete = self._rendering()[2]
+        self._mark_open()
+        if is_complete:
+            return {}
+        # The user is waiting, so the search goes by words, and starts no threads for numpy.
+        os.environ.update(ACE_EMBEDDINGS="off", OPENBLAS_NUM_THREADS="1")
+        from ace_claude.books import open_book, relevant_skills
+
+        given = self._given()
+        prompt = relevant_skills(open_book(self._installation), self._event.get("prompt", ""), given)
+        self._set_given([*given, *prompt.skill_ids])
+        return self._context(prompt)
+
+    def _end_turn(self) -> None:
+        if not self._installation.store.exists():
+            self._rendering()
+        self._mark_open()
+        if os.path.isfile(self._transcript):  # noqa: PTH113 - false for an empty path too
+            # The size marks where the session ended, in case it is resumed before the learner looks.
+            ended_at = os.path.getsize(self._transcript) if self._name == "SessionEnd" else 0  # noqa: PTH202
+            self._start_learner(f"--transcript={self._transcript}", f"--ended-at={ended_at}")
+
+    def _rendering(self) -> tuple[str, list[str], bool]:
+        """The skills to start with, their ids, and whether they are all there are."""
+        try:
+            self._installation.store.stat()
+            rendering = json.loads(self._installation.rendering.read_bytes())
+        except (FileNotFoundError, ValueError):  # a commit has only just withdrawn it
+            from ace_claude.books import render
+
+            rendering = render(self._installation)
+        return rendering["text"], rendering["skill_ids"], rendering["complete"]
+
+    def _context(self, text: str) -> dict[str, object]:
+        return {"hookSpecificOutput": {"hookEventName": self._name, "additionalContext": text}} if text else {}
+
+    def _mark_open(self) -> None:
+        self._installation.write(f"{self._session}.session", self._transcript)
+
+    def _given(self) -> list[str]:
+        return self._installation.read(f"{self._session}.given").splitlines()
+
+    def _set_given(self, skill_ids: list[str]) -> None:
+        self._installation.write(f"{self._session}.given", "\n".join(dict.fromkeys(skill_ids)))
+
+    def _start_learner(self, *arguments: str) -> None:
+        import subprocess
+
+        subprocess.Popen(
+            [*self._installation.command("ace_claude.learner"), *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd=self._installation.folder,
+            env={**os.environ, HOOKS_SWITCH: "off"},
+            start_new_session=True,
+            creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
+        )
+
+
+def main() -> None:
+    """Prints JSON or nothing, since any other output would reach the model."""
+    if os.getenv(HOOKS_SWITCH) == "off" or os.getenv("ACE_DISABLED", "").lower() not in ("", "0", "false", "no", "off"):
+        return
+    try:
+        output = Hook(Installation.parse(sys.argv[1:]), json.loads(sys.stdin.buffer.read())).run()
+    except Exception as error:  # noqa: BLE001 - Claude Code must go on
+        output = {"systemMessage": news.line(f"a hook failed, and was skipped. {news.cause(error)}")}
+    if output:
+        print(json.dumps(output), flush=True)
+
+
+if __name__ == "__main__":
+    gc.disable()  # with core loaded, collecting and tearing down at exit would only keep the user waiting
+    main()
+    os._exit(0)

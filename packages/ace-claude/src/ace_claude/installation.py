@@ -1,0 +1,63 @@
+"""What `ace claude install` fixed on the hooks' command line, and the files they share. Standard library only."""
+
+import os
+import sys
+from pathlib import Path
+
+HOOK_MODULE = "ace_claude.hook"
+HOOKS_SWITCH = "ACE_CLAUDE_HOOKS"
+# Claude Code takes 10,000 UTF-16 units from a hook, and ACE counts a token for at most four of them.
+SESSION_BUDGET = 2_450
+ABANDONED_SECONDS = 30 * 60
+
+
+class Installation:
+    """`options` are skillbook, book, rendering, project, daily-limit, model, base-url, and endpoint variables."""
+
+    def __init__(self, options: dict[str, str]) -> None:
+        self.options = options
+        self.store = Path(options["skillbook"])
+        self.book = options["book"]
+        self.rendering = Path(options["rendering"])
+        self.model = options.get("model")
+        self.base_url = options.get("base-url")
+        self.endpoints = {name: value for name, value in options.items() if name.isupper()}
+        self.folder = self.rendering.with_suffix(".claude")
+
+    @classmethod
+    def parse(cls, arguments: list[str]) -> "Installation":
+        pairs = (word[2:].partition("=") for word in arguments if word.startswith("--"))
+        return cls({name: value for name, _, value in pairs})
+
+    def command(self, module: str) -> list[str]:
+        """-E and -P keep the project's files off Python's path."""
+        return [sys.executable, "-E", "-P", "-m", module, *(f"--{k}={v}" for k, v in self.options.items())]
+
+    def read(self, name: str) -> str:
+        try:
+            return (self.folder / name).read_bytes().decode()
+        except FileNotFoundError:
+            return ""
+
+    def write(self, name: str, text: str) -> None:
+        """Atomic and owner-only."""
+        if not self.folder.exists():
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            (self.folder / ".gitignore").write_text("*\n")
+        scratch = self.folder / f".{os.getpid()}.tmp"
+        scratch.touch(0o600)
+        scratch.write_bytes(text.encode())
+        scratch.replace(self.folder / name)
+
+    def abandoned(self, now: float) -> list[Path]:
+        """The markers of sessions that have long been silent. Each holds the path of its transcript."""
+        found = []
+        for marker in self.folder.glob("*.session"):
+            try:
+                transcript = Path(self.read(marker.name) or marker)
+                changed = (transcript if transcript.exists() else marker).stat().st_mtime
+            except FileNotFoundError:  # a learner has just swept it up
+                continue
+            if now - changed > ABANDONED_SECONDS:
+                found.append(marker)
+        return found

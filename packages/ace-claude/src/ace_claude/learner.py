@@ -1,0 +1,60 @@
+"""The detached process that a hook starts. It records the turns that are over, learns from them, and exits."""
+
+import faulthandler
+import sys
+from pathlib import Path
+
+from ace_claude import news
+from ace_claude.installation import Installation
+
+_LONGEST_RUN_SECONDS = 3_600
+_CHANGES = {"ADD": "added", "UPDATE": "changed", "REMOVE": "removed", "TAG": "rated"}
+
+
+def learn(installation: Installation) -> str:
+    """Returns why traces are left waiting, if they are."""
+    from ace_claude.books import open_book, render
+    from ace_claude.environment import isolate
+    from ace_claude.recording import record_sessions
+
+    advice = isolate(installation)
+    book = open_book(installation)
+    news.leave(installation, {}, record_sessions(installation, book))
+    if not book.inbox.has_waiting():
+        return ""
+    if not installation.model:
+        return news.NO_MODEL
+
+    from ace import TraceAnalyser, redact
+    from ace.providers.meter import Meter, current_meter
+    from ace.runners.trace_analyser import is_pause
+
+    current_meter.set(Meter(book.ledger, daily_limit=float(installation.options["daily-limit"])))
+    analyser = TraceAnalyser.from_model(installation.model, base_url=installation.base_url, skillbook=book)
+    problem = ""
+    for result in analyser.drain(wait_for_turn=False):
+        if result.error and is_pause(result.error):
+            problem = problem or f"{redact(news.cause(result.error))} {advice}"
+        elif result.error:
+            news.leave(installation, {}, [redact(news.cause(result.error))])
+        elif update := getattr(result.output, "skill_manager_output", None):
+            news.leave(installation, {each.skill_id: _CHANGES[each.type] for each in reversed(update.operations)}, [])
+    render(installation)
+    return problem
+
+
+def main() -> None:
+    faulthandler.dump_traceback_later(_LONGEST_RUN_SECONDS, exit=True)  # what is left keeps waiting
+    installation = Installation.parse(sys.argv[1:])
+    try:
+        problem = learn(installation)
+    except Exception as error:  # noqa: BLE001 - nobody is watching, so the next session start tells the user
+        problem = news.cause(error)
+    if problem:
+        installation.write(news.PROBLEM, problem)
+    else:
+        Path(installation.folder, news.PROBLEM).unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""A project's folders, and where Claude Code keeps its sessions."""
+
+import os
+import re
+import subprocess
+import unicodedata
+from pathlib import Path
+
+SETTINGS = Path(".claude", "settings.local.json")
+_LONGEST_FOLDER_NAME = 200
+
+
+def git(folder: Path, *arguments: str) -> str | None:
+    """None if git fails or is not installed."""
+    try:
+        done = subprocess.run(["git", "-C", str(folder), *arguments], capture_output=True, check=False)
+    except FileNotFoundError:
+        return None
+    return None if done.returncode else os.fsdecode(done.stdout)
+
+
+def is_tracked(path: Path) -> bool:
+    return git(path.parent, "ls-files", "--error-unmatch", path.name) is not None
+
+
+def checkouts(folder: Path) -> list[Path]:
+    """The project's root, then its other worktrees. Outside git, the nearest folder with a book or local settings."""
+    if top := git(folder, "rev-parse", "--show-toplevel"):
+        listed = re.findall(r"^worktree (.+)$", git(folder, "worktree", "list", "--porcelain") or "", re.MULTILINE)
+        # A bare repository and a submodule list a folder that is no checkout.
+        return [Path(path).resolve() for path in listed if Path(path, ".git").exists()] or [Path(top.rstrip("\n"))]
+    above = [each for each in (folder, *folder.parents) if each not in (Path.home(), *Path.home().parents)]
+    return [next((each for each in above if (each / SETTINGS).exists() or (each / ".ace").is_dir()), folder)]
+
+
+def session_files(roots: list[Path]) -> list[Path]:
+    """The transcripts of sessions that started in these folders or below, oldest first."""
+    from ace_claude.transcript import starting_folder
+
+    projects = Path(os.getenv("CLAUDE_CONFIG_DIR") or Path.home() / ".claude", "projects")
+    names = (re.sub(r"[^a-zA-Z0-9]", "-", unicodedata.normalize("NFC", str(root))) for root in roots)
+    # Claude Code's folder names are ambiguous: app-old begins like app/old. The transcript itself settles it.
+    prefixes = {name.partition("--")[0][:_LONGEST_FOLDER_NAME] for name in names}
+    found = {path for prefix in prefixes for path in projects.glob(f"{prefix}*/*.jsonl")}
+    ours = [path for path in found if (cwd := starting_folder(path)) and any(map(cwd.is_relative_to, roots))]
+    return sorted(ours, key=lambda path: (path.stat().st_mtime, path))

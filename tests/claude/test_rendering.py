@@ -1,0 +1,49 @@
+import json
+import subprocess
+import sys
+import threading
+
+from ace import Skillbook
+
+
+def shown(book):
+    book.rendering.wait()
+    return json.loads(book.rendering.path.read_text())
+
+
+def test_only_a_book_that_asked_has_a_rendering():
+    book = Skillbook.open("store.db")
+    Skillbook.open("store.db", "other").rendering.keep(500)
+    book.add_skill("context", "Testing", insight="Use make.")
+    book.close()
+    assert not book.rendering.path.exists()
+
+
+def test_it_follows_other_processes_review_and_forgetting():
+    book = Skillbook.open("store.db")
+    book.rendering.keep(500)
+    code = "import ace; ace.Skillbook.open('store.db').add_skill('context', 'Testing', insight='Use make.')"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert shown(book) == {"text": book.as_prompt(), "skill_ids": ["context-00001"], "complete": True}
+    assert book.rendering.path.stat().st_mode & 0o077 == 0
+    book.review.start()
+    book.add_skill("context", "Linting", insight="Use ruff.")
+    assert "ruff" not in shown(book)["text"]
+    book.review.approve()
+    assert "ruff" in shown(book)["text"]
+    book.forget_skill("context-00001")
+    assert "make" not in shown(book)["text"]
+
+
+def test_a_commit_neither_renders_nor_fails_with_the_rendering(monkeypatch, caplog):
+    def broken(*arguments):
+        threads.append(threading.current_thread())
+        raise OSError("The disk is full.")
+
+    book, threads = Skillbook.open("store.db"), []
+    book.rendering.keep(500)
+    monkeypatch.setattr(book, "as_prompt", broken)
+    book.add_skill("context", "Testing", insight="Use make.")
+    book.close()
+    assert threads and threading.current_thread() not in threads
+    assert book.version == 1 and not book.rendering.path.exists() and "The disk is full." in caplog.text

@@ -1,0 +1,150 @@
+import gzip
+import json
+import os
+import shutil
+
+import pytest
+
+from ace import Skillbook, read_traces
+from ace.traces import ReadProblem, prepare, render
+from ace_claude import transcript
+from ace_claude.recording import record_turns
+from tests.claude.kit import SAMPLES, append, line, turn
+
+BLOCK = "<ace-skillbook>\nLessons.\n- [{}] Secret advice\n</ace-skillbook>"
+
+
+def texts(path, **options):
+    return [render(prepare(trace).body) for trace in read_traces([path], **options)]
+
+
+def injected(skill_id):
+    return {
+        "type": "attachment",
+        "attachment": {"type": "hook_additional_context", "content": [BLOCK.format(skill_id)]},
+    }
+
+
+def test_the_next_message_is_feedback():
+    first, second = texts(SAMPLES / "fix_then_correction.jsonl")
+    assert "feedback: The user's next message: No, don't set PYTHONPATH" in first
+    assert "result Bash (ERROR): Exit code 1" in first
+    assert "PYTHONPATH=src python3" in second and "feedback" not in second
+    assert "testing-00001" not in first + second
+
+
+def test_rejections_and_interrupts_are_feedback_and_no_tool_faults():
+    rejected, interrupted = texts(SAMPLES / "interrupts_image.jsonl")
+    assert "The user rejected a call of Bash." in rejected and rejected.count("(ERROR)") == 1
+    assert "The user interrupted a call of Bash." in interrupted and "(ERROR)" not in interrupted
+
+
+def test_a_message_in_mid_turn_is_seen_once(tmp_path):
+    assert texts(SAMPLES / "mid_turn_message.jsonl")[0].count("Use CSV, not JSON.") == 1
+    queue = [{"type": "queue-operation", "operation": "enqueue", "content": "Use tabs."}]
+    queue.append({"type": "queue-operation", "operation": "remove"})
+    *work, answer = turn("Format it.")
+    assert texts(append(tmp_path / "old.jsonl", [*work, *queue, answer]))[0].count("user: Use tabs.") == 1
+
+
+def test_a_subagent_belongs_to_its_turn_and_compaction_is_no_turn():
+    first, second = texts(SAMPLES / "subagent_compact.jsonl")
+    assert "grep -rn parse_day" in first and "hand-back" not in first
+    assert "next message: Now make it return an int." in first and "compact" not in (first + second).lower()
+    assert len(texts(SAMPLES, recursive=True)) == 7
+
+
+def test_a_subagent_that_was_stopped_is_found_too(tmp_path):
+    shutil.copytree(SAMPLES / "subagent_compact", tmp_path / "s")
+    lines = [json.loads(text) for text in (SAMPLES / "subagent_compact.jsonl").read_text().splitlines()]
+    assert "grep -rn" in texts(append(tmp_path / "s.jsonl", [each | {"toolUseResult": "Error"} for each in lines]))[0]
+
+
+def test_a_slash_command_is_a_turn_only_if_the_model_answers(tmp_path):
+    command = "<command-message>ship</command-message><command-name>/ship</command-name><command-args>v2</command-args>"
+    lines = [*turn("Build."), line("user", "<command-name>/mcp</command-name>"), *turn(command)]
+    assert [trace["question"] for trace in read_traces([append(tmp_path / "s.jsonl", lines)])] == ["Build.", "/ship v2"]
+
+
+@pytest.mark.parametrize(("reply", "count"), [("Thanks!", 0), ("No, in French.", 2), ("请用中文回答", 2)])
+def test_talk_is_learned_only_if_it_may_be_corrected(tmp_path, reply, count):
+    assert len(texts(append(tmp_path / "s.jsonl", turn("Hello", None) + turn(reply, None)))) == count
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n\r\n"),
+        lambda data: data.decode().encode("utf-16"),
+        gzip.compress,
+        lambda data: data.rstrip(),
+        lambda data: b'{"type": "new", "message": 1}\n' + data + b'{"type": "assistant", "message": 1}\n{"type": "us',
+    ],
+)
+def test_the_way_a_file_is_saved_changes_nothing(tmp_path, save):
+    sample = SAMPLES / "fix_then_correction.jsonl"
+    (tmp_path / "copy").write_bytes(save(sample.read_bytes()))
+    assert texts(tmp_path / "copy") == texts(sample)
+
+
+def test_a_broken_line_is_reported_and_the_rest_is_read(tmp_path):
+    path = append(tmp_path / "s.jsonl", turn("One."))
+    path.write_text(path.read_text() + "{broken\n")
+    problem, *traces = read_traces([append(path, turn("Two."))])
+    assert isinstance(problem, ReadProblem) and len(traces) == 2
+
+
+def test_other_json_lines_are_left_to_core(tmp_path):
+    traces = [{"question": "Why?", "sessionId": "1", "type": "user"}]
+    assert list(read_traces([append(tmp_path / "s.jsonl", traces)])) == traces
+
+
+def test_a_turn_in_progress_waits_until_it_is_abandoned(tmp_path):
+    path = append(tmp_path / "s.jsonl", turn("Build.")[:-1])
+    assert texts(path) == []
+    os.utime(path, (0, 0))
+    assert len(texts(path)) == 1
+
+
+def test_skills_count_from_their_injection_until_compaction(tmp_path):
+    compaction = {"type": "system", "subtype": "compact_boundary"}
+    lines = [injected("a-1"), *turn("One."), injected("b-2"), *turn("Two."), compaction, injected("c-3"), *turn("3")]
+    traces = read_traces([append(tmp_path / "s.jsonl", lines)])
+    assert [trace["skill_ids"] for trace in traces] == [["a-1"], ["a-1", "b-2"], ["c-3"]]
+
+
+@pytest.mark.parametrize("name", ["fix_then_correction", "interrupts_image", "mid_turn_message", "subagent_compact"])
+def test_a_growing_file_gives_the_same_traces_as_the_whole(tmp_path, name):
+    shutil.copytree(SAMPLES, tmp_path / "copy")
+    path, book = tmp_path / "copy" / f"{name}.jsonl", Skillbook()
+    data = path.read_bytes()
+    for size in range(0, len(data), 3001):
+        path.write_bytes(data[:size])
+        assert record_turns(book, path) == []
+    path.write_bytes(data)
+    record_turns(book, path, len(data))
+    recorded = [(each.uid, each.revision, book.inbox.body(each)) for each in book.inbox.records("waiting")]
+    assert recorded == [(each.identity.uid, 1, each.body) for each in map(prepare, read_traces([path]))]
+
+
+def test_a_turn_is_recorded_again_only_if_claude_went_on_with_it(tmp_path):
+    book, first = Skillbook(), turn("Build.")
+
+    def revisions(path):
+        record_turns(book, path, path.stat().st_size)
+        return {each.task: each.revision for each in book.inbox.records("waiting")}
+
+    path = append(tmp_path / "s.jsonl", first)
+    assert revisions(path) == {"Build.": 1}
+    assert revisions(append(path, turn("Resumed."))) == {"Build.": 1, "Resumed.": 1}
+    assert revisions(append(tmp_path / "fork.jsonl", first + turn("Forked.")))["Build."] == 1
+    assert revisions(append(path, turn("<task-notification>done")))["Resumed."] == 2
+
+
+def test_only_the_end_of_a_long_session_is_read(tmp_path, monkeypatch):
+    book, path = Skillbook(), append(tmp_path / "s.jsonl", [each for _ in range(500) for each in turn("Hi", None)])
+    record_turns(book, path)
+    parsed, parse = [], transcript._parse
+    monkeypatch.setattr(transcript, "_parse", lambda text: parsed.append(text) or parse(text))
+    record_turns(book, append(path, turn("Build.") + turn("Next.")))
+    assert len(parsed) == 12 and [each.task for each in book.inbox.records("waiting")] == ["Build."]
