@@ -40,7 +40,9 @@ class VectorIndex:
     def nearest(self, queries: "Vectors | list[Vectors]", limit: int, least: float) -> list[dict[str, float]]:
         """For each query, the keys and cosines of its nearest vectors, best first."""
         found = []
-        for scores in np.asarray(queries) @ self._matrix[: len(self._keys)].T:
+        asked, matrix = np.asarray(queries), self._matrix[: len(self._keys)]
+        # An agent waits for a single query, and on a busy machine the threads of BLAS cost more than they save.
+        for scores in np.einsum("qd,kd->qk", asked, matrix) if len(asked) == 1 else asked @ matrix.T:
             rows = best_rows(scores, limit, max(least, 1e-6))
             found.append(dict(zip([self._keys[row] for row in rows], scores[rows].tolist(), strict=True)))
         return found

@@ -87,7 +87,7 @@ class LightEmbedder:
         self._in_native_code.add(threading.get_ident())
         try:
             if self._exiting and threading.current_thread().daemon:
-                raise SystemExit  # ends only this thread, silently
+                raise SystemExit  # only this thread's work ends
             yield
         finally:
             self._in_native_code.discard(threading.get_ident())

@@ -104,8 +104,12 @@ def restoring(current: Skill, then: Skill | None) -> UpdateOperation:
     """The operation that gives a skill the text and state it had. Counters stay, unless it was another skill."""
     if then is None:
         return UpdateOperation("REMOVE", skill_id=current.id)
-    counters = {name: getattr(then, name) for name in COUNTERS if then.created_at != current.created_at}
-    return UpdateOperation("UPDATE", skill_id=current.id, metadata={"state": then.state() | counters})
+    state = then.state()
+    if then.created_at == current.created_at:
+        del state["created_at"]  # replayed in another book, it would part the skill from its occurrences
+    else:
+        state |= {name: getattr(then, name) for name in COUNTERS}
+    return UpdateOperation("UPDATE", skill_id=current.id, metadata={"state": state})
 
 
 def erase_skill(connection: Connection, book: str, skill_id: str) -> None:

@@ -108,6 +108,8 @@ class Meanings:
                     self._take(batch)
                 else:
                     self._retry_at[download] = time.monotonic() + _RETRY_SECONDS
+            except SystemExit:  # Python is shutting down, and whoever still waits must be let go
+                self._retry_at = dict.fromkeys((False, True), float("inf"))
             except Exception as error:  # noqa: BLE001 - whatever a model, a hub or the store raises, words still work
                 self._retry_at = dict.fromkeys((False, True), time.monotonic() + _RETRY_SECONDS)
                 logger.warning("Skills are compared by words for now, as %s failed: %s", self._embedder.name, error)

@@ -1,0 +1,216 @@
+"""Large books and large files beside `ace-framework`: python benchmarks/large_books.py --peer-python PATH [--full]
+
+Each book is measured in a fresh process running this same file. Books hold made-up skills with a Zipf vocabulary, one
+in fifty a near copy. To compare like with like and call no hosted model, both sides get the same ready 384-number
+vectors for search and for finding duplicates; the peer's default model has 1,536. The row for `as_prompt` uses the
+real local model. `--full` adds the peer's duplicates at 1,000 skills, and files of 20 and 200 MB for 2 and 20.
+"""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+import zlib
+from functools import cache
+from itertools import accumulate, count
+from pathlib import Path
+from statistics import median
+
+SIZES = (100, 1_000, 10_000)
+QUIET = {"DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+_STEMS = "api build cache card commit deploy disk error fee file host key lock order page port query test token user"
+_ENDS = "check retry limit path name list state time size type mode rule log map set count flag note plan step"
+WORDS = [f"{stem}{end}{tail}" for tail in ("", "er", "ful", "less") for end in _ENDS.split() for stem in _STEMS.split()]
+WEIGHTS = list(accumulate(1 / (rank + 10) for rank in range(len(WORDS))))
+chance = random.Random(0)
+
+
+def sentence(length):
+    return " ".join(chance.choices(WORDS, cum_weights=WEIGHTS, k=length))
+
+
+def skill_texts(size):
+    texts = []
+    for number in range(size):
+        texts.append((texts[-1][0], f"{texts[-1][1]} again") if number % 50 == 49 else (sentence(7), sentence(11)))
+    return texts
+
+
+@cache
+def word_vector(word):
+    import numpy as np
+
+    return np.random.default_rng(zlib.crc32(word.encode())).standard_normal(384, np.float32)
+
+
+def vector(text):
+    """The sum of a random vector for each word, so that near copies are near."""
+    total = sum(map(word_vector, sorted(set(text.split()))))
+    return total / (total @ total) ** 0.5
+
+
+def milliseconds(action, rounds=1):
+    times = []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        action()
+        times.append((time.perf_counter() - start) * 1e3)
+    return median(times)
+
+
+def checked(pairs, size):
+    if len(pairs) < size // 50:
+        raise RuntimeError("Some of the near copies were not found.")
+
+
+class ReadyVectors:
+    name = "ready"
+
+    def load(self, *, download):
+        return True
+
+    def embed(self, texts):
+        import numpy as np
+
+        return np.array([vector(text) for text in texts])
+
+
+def our_book(size):
+    from ace import Skillbook, UpdateBatch, UpdateOperation
+
+    book = Skillbook.open("book.db")
+    book.apply_update(UpdateBatch("", [UpdateOperation("ADD", "context", a, [], b) for a, b in skill_texts(size)]))
+    return book
+
+
+def our_figures(size):
+    from unittest.mock import patch
+
+    from ace import DeduplicationConfig, SimilarityDetector
+
+    book, embedder = our_book(size), ReadyVectors()
+    detector = SimilarityDetector(DeduplicationConfig(similarity_threshold=0.85), embedder=embedder)
+    detector.ensure_embeddings(book)
+    with patch("ace.skillbook.snapshot.default_embedder", lambda: embedder):
+        figures = {"prompt": len(book.as_prompt(sentence(12)))}
+        figures["search"] = milliseconds(lambda: book.search(sentence(12)), 50)
+    figures["finding duplicates"] = milliseconds(lambda: checked(detector.detect_similar_pairs(book), size))
+    tracemalloc.start()
+    detector.detect_similar_pairs(book)
+    figures["peak memory of finding duplicates"] = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    figures["one commit"] = milliseconds(lambda: book.add_skill("context", sentence(7), insight=sentence(11)), 30)
+    return figures
+
+
+def our_injection(size):
+    book = our_book(size)
+    if not ((meanings := book.snapshot().meanings()) and meanings.catch_up()):
+        raise RuntimeError("The embedding model cannot be had.")
+    book.as_prompt(sentence(12))
+    tasks = (f"Order {number} was charged twice after a retry. Find out why and refund it." for number in count())
+    return {"as_prompt, warm": milliseconds(lambda: book.as_prompt(next(tasks)), 100)}
+
+
+def peer_figures(size, pairs_up_to):
+    from ace import SimilarityDetector, Skillbook
+    from ace.implementations.skill_rendering import retrieve_top_k
+
+    class Detector(SimilarityDetector):
+        def compute_embedding(self, text):
+            return vector(text).tolist()
+
+        def compute_embeddings_batch(self, texts):
+            return [self.compute_embedding(text) for text in texts]
+
+    book, detector = Skillbook(), Detector()
+    for issue, insight in skill_texts(size):
+        book.add_skill("context", issue, insight=insight)
+
+    def commit():
+        book.add_skill("context", sentence(7), insight=sentence(11))
+        book.save_to_file("book.json")
+
+    figures = {"prompt": len(book.as_prompt()), "one commit": milliseconds(commit, 3)}  # before it has vectors to write
+    detector.ensure_embeddings(book)
+    figures["search"] = milliseconds(lambda: retrieve_top_k(book, sentence(12), detector=detector), 3)
+    if size <= pairs_up_to:
+        figures["finding duplicates"] = milliseconds(lambda: checked(detector.detect_similar_pairs(book), size))
+    return figures
+
+
+def our_intake(megabytes):
+    """What `ace learn` does before its first request, on traces of 100 kB."""
+    import resource
+    from unittest.mock import patch
+
+    from ace import Skillbook, read_traces
+    from ace.cli.learning import LearnJob
+    from ace.traces import warm_up
+
+    with Path("traces.jsonl").open("w") as file:
+        for _ in range(10 * megabytes):
+            messages = [{"role": ("user", "assistant")[turn % 2], "content": sentence(205)} for turn in range(50)]
+            file.write(json.dumps({"messages": messages}) + "\n")
+    warm_up()
+    with patch.object(LearnJob, "_drain", lambda *_: {}):
+        LearnJob(model="local", dry_run=True).run([{"question": "Load the libraries."}])
+        elapsed = milliseconds(lambda: LearnJob("book.db", model="local", max_cost=0).run(read_traces([file.name])))
+    if Skillbook.open("book.db").inbox.counts()["waiting"] != 10 * megabytes:
+        raise RuntimeError("Some traces were not stored.")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return {"reading, redacting and storing": elapsed, "peak memory of storing": peak}
+
+
+PROBES = {probe.__name__: probe for probe in (our_figures, our_injection, our_intake, peer_figures)}
+
+
+def _in_process(python, probe, *numbers):
+    command = [python, "-I", str(Path(__file__).resolve()), "--probe", probe.__name__, *map(str, numbers)]
+    environment = {**os.environ, **QUIET, "ACE_EMBEDDINGS": "on"}
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(command, stdout=subprocess.PIPE, cwd=folder, env=environment, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def _rows(where, ours, peers):
+    units = {case: "characters" if case == "prompt" else "MB" if "memory" in case else "ms" for case in ours}
+    return [{"case": f"{c}, {where}", "unit": units[c], "ace": ours[c], "peer": peers.get(c)} for c in ours]
+
+
+def measure(peer_python: str, full: bool = False) -> list[dict]:
+    """One row a case and size. Times of short actions are medians."""
+    rows = []
+    for size in SIZES:
+        ours = _in_process(sys.executable, our_figures, size)
+        if size <= 1_000 or full:  # 10,000 real vectors take a minute or two to compute
+            ours |= _in_process(sys.executable, our_injection, size)
+        rows += _rows(f"{size:,} skills", ours, _in_process(peer_python, peer_figures, size, 1_000 if full else 100))
+    for megabytes in (20, 200) if full else (2, 20):
+        rows += _rows(f"{megabytes} MB of traces", _in_process(sys.executable, our_intake, megabytes), {})
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    task = parser.add_mutually_exclusive_group(required=True)
+    task.add_argument("--peer-python", metavar="PATH", help="the Python of an environment with ace-framework 0.13.0")
+    task.add_argument("--probe", nargs="+", metavar="ARGUMENT", help="print one probe's figures, from this process")
+    parser.add_argument("--full", action="store_true", help="also the cases that take minutes")
+    arguments = parser.parse_args()
+    if arguments.probe:
+        print(json.dumps(PROBES[arguments.probe[0]](*map(int, arguments.probe[1:]))))
+        return
+    print(f"{'case':52}{'unit':>11}{'ace':>12}{'peer':>12}{'peer/ace':>10}")
+    for row in measure(arguments.peer_python, arguments.full):
+        beside = "" if row["peer"] is None else f"{row['peer']:12.1f}{row['peer'] / row['ace']:10.1f}"
+        print(f"{row['case']:52}{row['unit']:>11}{row['ace']:12.1f}{beside}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,128 @@
+import json
+import os
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from sqlalchemy import select
+
+from ace import DeduplicationConfig, SimilarityDetector, Skillbook
+from ace.embeddings import default_embedder
+from ace.store.tables import vectors
+from tests.large_books.kit import HashedWords, add, fill, twins
+from tests.support import run_python
+
+
+@pytest.fixture
+def embedder(monkeypatch):
+    embedder = HashedWords()
+    monkeypatch.setattr("ace.skillbook.snapshot.default_embedder", lambda: embedder)
+    monkeypatch.setattr("ace.skillbook.meanings._SHORT_LIFE_SECONDS", 0)
+    return embedder
+
+
+def test_vectors_are_stored_and_follow_the_text_and_the_model(book):
+    first, second, _ = fill(book, 3)
+    detector = SimilarityDetector(embedder=HashedWords())
+    assert detector.ensure_embeddings(book) == 3
+    assert detector.ensure_embeddings(Skillbook.open()) == 0
+    book.update_skill(first, insight="Changed")
+    book.tag_skill(second, 1)
+    assert detector.ensure_embeddings(book) == 1
+    assert SimilarityDetector(embedder=HashedWords("another")).ensure_embeddings(book) == 3
+    book.forget_skill(first)
+    with book.database.read() as connection:
+        stored = set(connection.scalars(select(vectors.c.skill_id)))
+    assert stored == {skill.id for skill in book.skills()}
+
+
+def test_as_prompt_neither_waits_for_a_model_nor_downloads_one(book, embedder):
+    ids = fill(book, 100)
+    asked, release, leave = threading.Event(), threading.Event(), []
+    embedder.load = lambda *, download: leave.append(download) or asked.set() or release.wait(60)
+    assert ids[7] in book.as_prompt("thing7", 100).skill_ids
+    assert asked.wait(60) and ids[8] in book.as_prompt("thing8", 100).skill_ids
+    assert leave == [False] and not embedder.texts
+    release.set()
+    book.snapshot().catch_up()
+    book.as_prompt("thing9", 100)
+    assert embedder.texts[-1] == "thing9"
+
+
+def test_a_model_that_fails_is_reported_once_and_words_take_over(book, embedder, caplog):
+    first, _ = twins(book)
+    embedder.load = lambda *, download: open("no-such-model")  # noqa: PTH123, SIM115
+    assert first in {skill.id for skill in book.search("make check")}
+    assert len(SimilarityDetector(embedder=embedder).detect_similar_pairs(book)) == 1
+    assert caplog.text.count("compared by words") == 1
+
+
+def test_a_book_that_fits_loads_neither_numpy_nor_a_model(book):
+    fill(book, 20)
+    code = """
+        import sys, threading, ace
+        assert ace.Skillbook.open().as_prompt("thing1") and threading.active_count() == 1
+        print(*{"numpy", "onnxruntime", "huggingface_hub"} & set(sys.modules))
+    """
+    done = run_python(code, {"ACE_EMBEDDINGS": "on"})
+    assert (done.returncode, done.stdout.strip()) == (0, ""), done.stderr
+
+
+def test_a_named_litellm_model(book, monkeypatch):
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            rows = HashedWords().embed(asked[-1]["input"]).tolist()
+            data = [{"object": "embedding", "index": index, "embedding": row} for index, row in enumerate(rows)]
+            self.send_response(200)
+            self.send_header("content-type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps({"data": data, "usage": {"prompt_tokens": 1, "total_tokens": 1}}).encode())
+
+    pair = twins(book)
+    fill(book, 3)
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", "test")
+        detector = SimilarityDetector(DeduplicationConfig(embedding_model="text-embedding-3-small"))
+        assert detector.ensure_embeddings(book) == 5
+        assert [(a.id, b.id) for a, b, _ in detector.detect_similar_pairs(book)] == [pair]
+        book.search("make check")
+        server.shutdown()
+    assert [request["model"] for request in asked] == ["text-embedding-3-small"]
+
+
+def test_the_real_model(book, monkeypatch):
+    monkeypatch.setenv("ACE_EMBEDDINGS", "on")
+    if (embedder := default_embedder()) is None:
+        pytest.skip("The embeddings extra is not installed.")
+    try:
+        embedder.load(download=True)
+    except Exception as error:  # noqa: BLE001 - the hub's client has many
+        pytest.skip(f"The model cannot be had: {error}")
+    refund = add(book, "A customer wants their money back", "Confirm the purchase before refunding")
+    again = add(book, "A buyer asks for a refund", "Verify the order, then return the payment")
+    add(book, "The compiler runs out of memory", "Build with fewer parallel jobs")
+    timeout = add(book, "数据库连接超时", "增加重试次数")
+    add(book, "部署之前", "运行全部测试")
+    assert book.search("reimburse a shopper")[0].id in (refund, again)
+    assert [skill.id for skill in book.search("连接超时")] == [timeout]
+    assert [(a.id, b.id) for a, b, _ in SimilarityDetector().detect_similar_pairs(book)] == [(refund, again)]
+
+    fill(book, 2_000)
+    code = f"""
+        import os, time, ace
+        book = ace.Skillbook.open()
+        book.snapshot().catch_up(0)
+        while "{refund}" not in book.as_prompt("reimburse a shopper, or the client", 200).skill_ids:
+            time.sleep(0.05)
+        if {hasattr(os, "fork")}:
+            if os.fork() == 0:
+                os._exit(0 if ace.SimilarityDetector().compute_embedding("In a child") else 1)
+            assert os.wait()[1] == 0
+    """
+    done = run_python(code)  # it exits in the middle of the backlog
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
