@@ -1,0 +1,116 @@
+"""The batch runner and its two steps."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self, Unpack, cast
+
+from ace import (
+    ACERunner,
+    ACEStepContext,
+    LearningOptions,
+    PipelineCancelled,
+    ReflectorLike,
+    RunnerOptions,
+    Sample,
+    SampleResult,
+    SkillManagerLike,
+    SkillPrompt,
+)
+from ace_langchain.messages import task_of
+from ace_langchain.placing import Inject, Placement
+from ace_langchain.proxy import AnyRunnable
+from ace_langchain.result import LangChainResult, to_trace
+
+OutputParser = Callable[[Any], str]
+
+
+class LangChainExecuteStep:
+    """Invoke the Runnable on the sample, with skills. Its `LangChainResult` is `trace` and `metadata["result"]`.
+
+    `output_parser` turns the Runnable's output into the answer's text. `inject` is as for `wrap`.
+    """
+
+    requires = frozenset({"sample", "skillbook"})
+    provides = frozenset({"trace", "injected_skill_ids"})
+
+    def __init__(
+        self, runnable: AnyRunnable, output_parser: OutputParser | None = None, *, inject: Inject = None
+    ) -> None:
+        self.runnable = runnable
+        self.output_parser = output_parser
+        self._placement = Placement(runnable, inject)
+
+    def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
+        given = ctx.sample
+        if isinstance(given, Sample):
+            given = "\n\n".join(filter(None, [given.context, given.question]))
+        prompt = SkillPrompt() if ctx.skillbook is None else ctx.skillbook.as_prompt(task_of(given))
+        given, config, transcript = self._placement.start(given, None, prompt)
+        try:
+            transcript.output = self._placement.clean(self._placement.runnable.invoke(given, config), prompt)
+        except PipelineCancelled:
+            raise
+        except Exception as error:  # noqa: BLE001 - a failed run is learned from
+            result = transcript.result(error)
+        else:
+            result = transcript.result()
+            if self.output_parser:
+                result = replace(result, output=self.output_parser(result.raw_result))
+        skill_ids = self._placement.delivered(transcript).skill_ids
+        return ctx.replace(trace=result, injected_skill_ids=skill_ids, metadata={**ctx.metadata, "result": result})
+
+
+class LangChainToTrace:
+    """Turn a `LangChainResult` into the standard trace dict."""
+
+    requires = frozenset({"trace"})
+    provides = frozenset({"trace"})
+
+    def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
+        if not isinstance(ctx.trace, LangChainResult):
+            raise TypeError("LangChainToTrace needs a LangChainResult in `trace`. Put LangChainExecuteStep before it.")
+        trace = {**to_trace(ctx.trace), "skill_ids": list(ctx.injected_skill_ids)}
+        if isinstance(ctx.sample, Sample) and ctx.sample.ground_truth is not None:
+            trace["ground_truth"] = ctx.sample.ground_truth
+        return ctx.replace(trace=trace)
+
+
+class LangChain(ACERunner):
+    """Runs a Runnable on each input and learns from it. The answer is in `result.context.metadata["result"]`."""
+
+    @classmethod
+    def from_roles(
+        cls,
+        *,
+        runnable: AnyRunnable,
+        output_parser: OutputParser | None = None,
+        reflector: ReflectorLike,
+        skill_manager: SkillManagerLike,
+        inject: Inject = None,
+        **options: Unpack[RunnerOptions],
+    ) -> Self:
+        execute = LangChainExecuteStep(runnable, output_parser, inject=inject)
+        rest = cast("LearningOptions", options)
+        return cls.from_steps([execute, LangChainToTrace()], reflector=reflector, skill_manager=skill_manager, **rest)
+
+    @classmethod
+    def from_model(
+        cls,
+        runnable: AnyRunnable,
+        *,
+        ace_model: Any = None,
+        ace_max_tokens: int | None = None,
+        ace_temperature: float | None = None,
+        output_parser: OutputParser | None = None,
+        inject: Inject = None,
+        **options: Unpack[LearningOptions],
+    ) -> Self:
+        """Without `ace_model`: `ACE_MODEL`, else `ace.toml`. With none, runs are only recorded."""
+        options.setdefault("max_tokens", ace_max_tokens)
+        options.setdefault("temperature", ace_temperature)
+        execute = LangChainExecuteStep(runnable, output_parser, inject=inject)
+        return cls.from_steps([execute, LangChainToTrace()], ace_model, **options)
+
+    def invoke(self, input: Any, **kwargs: Any) -> list[SampleResult]:
+        """`run` for one input, which may itself be a list of messages."""
+        return self.run([input], **kwargs)

@@ -1,0 +1,156 @@
+"""What happens in one run, gathered from LangChain's callbacks."""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.documents import Document
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
+from langchain_core.outputs import LLMResult
+
+from ace import InputError, SkillPrompt
+from ace_langchain.messages import answer_of, as_messages, as_text, field_of, is_human, task_of
+from ace_langchain.result import LangChainResult
+
+
+def is_signal(error: BaseException | None, name: str) -> bool:
+    """Whether this is LangGraph's exception `name`, which may not be installed."""
+    return any(kind.__name__ == name and kind.__module__.startswith("langgraph") for kind in type(error).__mro__)
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+class Transcript(BaseCallbackHandler):
+    """Its callbacks only keep references; the work is in `result`."""
+
+    run_inline = True
+
+    def __init__(self, given: object, prompt: SkillPrompt) -> None:
+        self.given = given
+        self.prompt = prompt
+        self.messages: list[BaseMessage] = []
+        self.opening: BaseMessage | None = None
+        self.output: object = None
+        self.paused = False
+        self._steps: dict[UUID, dict[str, Any]] = {}
+
+    def see(self, messages: Sequence[BaseMessage]) -> None:
+        """Take the conversation as it now stands. The user's message at first sight opens the turn."""
+        self.messages = list(messages)
+        self.opening = self.opening or next(filter(is_human, reversed(self.messages)), None)
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
+        self._steps[run_id] = {"tool": (serialized or {}).get("name"), "input": kwargs.get("inputs") or input_str}
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        self._steps.setdefault(run_id, {})["output"] = output
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        if not is_signal(error, "GraphBubbleUp"):
+            self._steps.setdefault(run_id, {})["error"] = describe(error)
+        else:
+            self._steps.pop(run_id, None)
+
+    def result(self, error: BaseException | None = None) -> LangChainResult:
+        failed = isinstance(error, Exception) and not is_signal(error, "GraphBubbleUp")
+        state = as_messages(field_of(self.output, "messages"))
+        has_system = bool(state) and isinstance(state[0], SystemMessage)
+        system = [] if has_system else [each for each in self.messages[:1] if isinstance(each, SystemMessage)]
+        messages = self._turn([*system, *state] if state else self.messages)
+        steps = [_plain(step) for step in list(self._steps.values()) if not _repeats(step, messages)]
+        if error is not None and not isinstance(error, Exception):
+            steps.append({"note": "The caller stopped the run before its end."})
+        answer = self.output
+        if answer is None and not failed and messages and isinstance(messages[-1], AIMessage):
+            answer = messages[-1]
+        used_tools = any("tool" in step for step in self._steps.values())
+        return LangChainResult(
+            task=task_of(self.given) or task_of(self.opening),
+            output=answer_of(answer),
+            result_type="error" if failed else "langgraph" if state else "agent" if used_tools else "simple",
+            success=not failed,
+            error=describe(error) if error and failed else None,
+            intermediate_steps=steps,
+            messages=messages,
+            raw_result=self.output,
+            input=self.given,
+        )
+
+    def _turn(self, messages: list[BaseMessage]) -> list[BaseMessage]:
+        """Earlier turns have been learned already."""
+        said = [index for index, message in enumerate(messages) if is_human(message)]
+        openings = [index for index in said if self.opening and _same(messages[index], self.opening)]
+        start = (openings or said or [0])[-1]
+        while start and is_human(messages[start - 1]):
+            start -= 1
+        return [message for message in messages[:start] if isinstance(message, SystemMessage)] + messages[start:]
+
+
+class RunnableTranscript(Transcript):
+    """For a Runnable of any kind: also follows its models, retrievers and output."""
+
+    raise_error = True  # for the refusal in on_retriever_start
+
+    def __init__(self, given: object, prompt: SkillPrompt, owner: object) -> None:
+        super().__init__(given, prompt)
+        self.owner = owner
+        self.called_model = self.skills_seen = False
+        self._root: UUID | None = None
+
+    def on_chain_start(self, serialized: dict[str, Any], inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        self._root = self._root or run_id
+
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        if run_id == self._root:
+            self.output = outputs
+
+    def on_chain_error(self, error: BaseException, **kwargs: Any) -> None:
+        self.paused |= is_signal(error, "GraphInterrupt")
+
+    def on_chat_model_start(self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any) -> None:
+        self.called_model = True
+        self.skills_seen |= any(self.prompt in message.text for message in messages[0])
+        self.see([message for message in messages[0] if not self.prompt or message.content != self.prompt])
+
+    def on_llm_start(self, serialized: dict[str, Any], prompts: list[str], **kwargs: Any) -> None:
+        self.called_model = True
+        self.skills_seen |= any(self.prompt in prompt for prompt in prompts)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        for generation in [each[0] for each in response.generations if each][:1]:
+            message = getattr(generation, "message", None) or AIMessage(generation.text)
+            self.messages.append(message)
+            self._steps[run_id] = {"model": kwargs.get("name"), "output": message}
+
+    def on_retriever_start(self, serialized: dict[str, Any], query: str, *, run_id: UUID, **kwargs: Any) -> None:
+        if self.prompt and self.prompt in str(query):
+            raise InputError(
+                "The skills were about to become part of a retriever's query, so the run was stopped. "
+                'Name a place that only the model reads: `inject="key"` or `inject=lambda input, skills: ...`.'
+            )
+        self._steps[run_id] = {"retriever": kwargs.get("name"), "input": query}
+
+    def on_retriever_end(self, documents: Sequence[Document], *, run_id: UUID, **kwargs: Any) -> None:
+        self.on_tool_end(documents, run_id=run_id)
+
+    def on_retriever_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        self.on_tool_error(error, run_id=run_id)
+
+
+def _same(one: BaseMessage, other: BaseMessage) -> bool:
+    return one is other or (one.id is not None and one.id == other.id)
+
+
+def _repeats(step: dict[str, Any], messages: Sequence[BaseMessage]) -> bool:
+    output = step.get("output")
+    if isinstance(output, ToolMessage):
+        return any(getattr(message, "tool_call_id", None) == output.tool_call_id for message in messages)
+    return isinstance(output, BaseMessage) and any(_same(output, message) for message in messages)
+
+
+def _plain(step: dict[str, Any]) -> dict[str, Any]:
+    step = {key: as_text(value) if isinstance(value, BaseMessage) else value for key, value in step.items()}
+    return {key: value for key, value in step.items() if value is not None}
