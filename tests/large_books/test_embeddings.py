@@ -42,6 +42,7 @@ def test_as_prompt_neither_waits_for_a_model_nor_downloads_one(book, embedder):
     embedder.load = lambda *, download: leave.append(download) or asked.set() or release.wait(60)
     assert ids[7] in book.as_prompt("thing7", 100).skill_ids
     assert asked.wait(60) and ids[8] in book.as_prompt("thing8", 100).skill_ids
+    assert book.for_agents().search("thing6")[0].id == ids[6]
     assert leave == [False] and not embedder.texts
     release.set()
     book.snapshot().catch_up()

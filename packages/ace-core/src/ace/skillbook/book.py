@@ -369,3 +369,8 @@ class _ForAgents(Skillbook):
 
     def _current(self, *, uses: bool = True) -> Snapshot:
         return self._injectable(uses=uses)
+
+    def _rank(self, book: Snapshot, query: str, limit: int) -> Iterable[str]:
+        if meanings := book.meanings():
+            meanings.catch_up_later()  # an agent is waiting
+        return book.search(query, limit)
