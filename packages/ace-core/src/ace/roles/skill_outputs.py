@@ -13,9 +13,9 @@ class Dismissal(BaseModel):
     reason: str
 
 
-async def finish(ctx: RunContext[Curation], reasoning: str = "", dismissed: list[Dismissal] | None = None) -> str:
+async def finish(ctx: RunContext[Curation], reasoning: str = "", dismissed: tuple[Dismissal, ...] = ()) -> str:
     """End the run, dismissing the reflections that teach nothing."""
-    for dismissal in dismissed or []:
+    for dismissal in dismissed:
         ctx.deps.dismiss(dismissal.source, dismissal.reason)
     return reasoning
 
@@ -65,7 +65,7 @@ async def apply_changes(ctx: RunContext[Curation], output: Changes) -> None:
     """Through the same functions as tool calls."""
     for change in output.changes:
         if isinstance(change, Dismiss):
-            await finish(ctx, dismissed=[Dismissal(source=number, reason=change.reason) for number in change.sources])
+            await finish(ctx, dismissed=tuple(Dismissal(source=n, reason=change.reason) for n in change.sources))
         else:
             tool: Any = CHANGING[change.action]
             await tool(ctx, **change.model_dump(exclude={"action"}))

@@ -46,7 +46,9 @@ class Curation(AgenticDeps):
         if len(operation.issue or "") + len(operation.insight or "") > MAX_LEARNED_CHARS:
             raise ModelRetry(f"A skill has at most {MAX_LEARNED_CHARS} characters. Shorten or split it.")
         operation.insight_source = self.sources(numbers)
-        operation.issue, operation.insight = (text and _tidy(text) for text in (operation.issue, operation.insight))
+        operation.issue, operation.insight = (
+            _tidy(text or "") or None for text in (operation.issue, operation.insight)
+        )
         operation.keywords = [_tidy(word)[:60] for word in operation.keywords[:_MAX_KEYWORDS]]
         try:
             applied = self.book.apply_update(UpdateBatch("", [operation]))
@@ -71,11 +73,11 @@ async def add_skill(
     section: Section,
     issue: str,
     keywords: list[str],
-    insight: str | None = None,
+    insight: str = "",
 ) -> Result:
     """Add a skill."""
     for known in await asyncio.to_thread(ctx.deps.book.search, f"{issue} {insight}", 3):
-        if (known.section, known.issue, known.insight) == (section, _tidy(issue), insight and _tidy(insight)):
+        if (known.section, known.issue, known.insight) == (section, _tidy(issue), _tidy(insight) or None):
             return await tag_skill(ctx, sources, known.id, 1)
     return ctx.deps.change(sources, UpdateOperation("ADD", section, issue, keywords, insight))
 
@@ -84,13 +86,13 @@ async def update_skill(
     ctx: RunContext[Curation],
     sources: list[int],
     skill_id: str,
-    issue: str | None = None,
-    keywords: list[str] | None = None,
-    insight: str | None = None,
+    issue: str = "",
+    keywords: tuple[str, ...] = (),
+    insight: str = "",
 ) -> Result:
     """Replace the given fields of a skill."""
     skill = ctx.deps.skill(skill_id)
-    return ctx.deps.change(sources, UpdateOperation("UPDATE", "", issue, keywords or [], insight, skill.id))
+    return ctx.deps.change(sources, UpdateOperation("UPDATE", "", issue, list(keywords), insight, skill.id))
 
 
 async def remove_skill(ctx: RunContext[Curation], sources: list[int], skill_id: str, reason: str) -> Result:
@@ -109,7 +111,7 @@ async def search_skills(
     query: str,
     top_k: int = 5,
     section: Section | None = None,
-    keywords: list[str] | None = None,
+    keywords: tuple[str, ...] = (),
 ) -> list[Result]:
     """Find other skills."""
     limit = min(top_k, _MAX_RESULTS)

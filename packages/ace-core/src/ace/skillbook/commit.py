@@ -140,6 +140,11 @@ class Commit:
         if "state" in operation.metadata:  # from a file, whose occurrences are kept as they are
             sources = operation.sources
         final = replace(operation, skill_id=after.id, section=operation.section or after.section, insight_source=None)
+        if before is None:  # so that a replay makes the same skill, and not one like it
+            final.metadata = {
+                **final.metadata,
+                "state": {"created_at": after.created_at} | final.metadata.get("state", {}),
+            }
         key = {"book": self._book, "version": self.version, "number": len(self._applied), "skill_id": after.id}
         self._changes.append(
             {

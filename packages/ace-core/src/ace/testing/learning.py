@@ -13,11 +13,11 @@ _SKILL = re.compile(r"^- \[([^\]]+)\] (.*)$", re.MULTILINE)
 
 def role_of(request: Request) -> str:
     """ "reflector", "skill_manager", "consolidator" or, for any request that is not ACE's learning, "agent"."""
-    if request.system.startswith("You tidy the skillbook"):
+    if "You tidy the skillbook" in request.system:
         return "consolidator"
-    if request.system.startswith("You keep the skillbook"):
+    if "You keep the skillbook" in request.system:
         return "skill_manager"
-    return "reflector" if request.system.startswith("You review one run") else "agent"
+    return "reflector" if "You review one run" in request.system else "agent"
 
 
 def learning_responder(request: Request) -> Reply:

@@ -1,0 +1,176 @@
+"""Learning throughput and tokens beside the peer, against one loopback server: 200 ms plus 2 ms an output token.
+
+The stand-in writes the same analysis and the same skill for both sides. For ACE it may use only what the request
+shows. For the peer, whose request lists no skills, it remembers the book, which saves the peer a search.
+"""
+
+import argparse
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from ace.testing import ModelServer, Reply, ToolCall, learning_responder, role_of
+
+MODEL = "openai:gpt-4o-mini"
+DRIVER = Path(__file__).with_name("learning_driver.py")
+ANALYSIS = (
+    "The agent called the service with its default options and the call was rejected. It tried again unchanged, and "
+    "then reported success. The feedback names the option that this service needs, which the agent never looked up."
+)
+MISTAKE = "It repeated a failing call and claimed success."
+RULE = re.compile(r"(Exporting \w+ \w+ \w+) (?:=>|→) (Pass --\w+-\w+ and check \w+_\w+)")
+
+
+def make_rules(count, dice):
+    def word():
+        return "".join(dice.choice("bdfgklmnprstvz") + dice.choice("aeiou") for _ in range(3))
+
+    return [
+        (f"Exporting {word()} {word()} {word()}", f"Pass --{word()}-{word()} and check {word()}_{word()}")
+        for _ in range(count)
+    ]
+
+
+def make_traces(rules, copies, dice):
+    traces = []
+    for number, (when, do) in enumerate(rules * copies):
+        steps = (f"Step {n}: called export(batch={dice.randrange(10**6)}), which returned 422." for n in range(1, 9))
+        traces.append(
+            {
+                "question": f"Request {number}: {when} for the monthly report.",
+                "reasoning": "\n".join(steps),
+                "answer": "The export is done.",
+                "feedback": f"Nothing was exported. {when} => {do}",
+            }
+        )
+    dice.shuffle(traces)
+    return traces
+
+
+def make_book(rules):
+    skills = {
+        f"context-{number:05d}": {"section": "context", "keywords": ["export"], "issue": when, "insight": do}
+        for number, (when, do) in enumerate(rules, 1)
+    }
+    skills = {key: {"id": key, **skill} for key, skill in skills.items()}
+    return {"schema_version": "2", "skills": skills, "next_id": len(skills)}
+
+
+class StandIn:
+    def __init__(self, wanted, known):
+        self.wanted, self.next_id = set(wanted), known
+        self.peer_book = {}
+        self.first_request = None
+        self.warm_up_tokens = 0
+        self.lock = threading.Lock()
+
+    def __call__(self, request):
+        self.first_request = self.first_request or time.perf_counter()
+        found = [rule for rule in RULE.findall(request.text) if rule in self.wanted]
+        from_feedback = [rule for rule in found if " => ".join(rule) in request.text]
+        when, do = (from_feedback or found or [("", "")])[0]
+        if "WARM-UP" in request.text:
+            self.warm_up_tokens += request.input_tokens
+        final = next(reversed(request.tools))
+        fields = request.tools[final].get("properties", {})
+        if "final_answer" in fields:
+            return self.call(final, reasoning="I will export with the default options.", final_answer="Done.")
+        if role_of(request) == "reflector":
+            lessons = [{"when": when, "do": do}] if when else []
+            return self.call(final, analysis=ANALYSIS, mistake=MISTAKE, lessons=lessons)
+        if role_of(request) != "agent":
+            return learning_responder(request)
+        if "key_insight" in fields:
+            insight = f"{when} => {do}"
+            texts = {"reasoning": ANALYSIS, "error_identification": MISTAKE, "correct_approach": do}
+            return self.call(final, **texts, key_insight=insight)
+        if not when or request.messages[-1].role == "tool":
+            return self.call("final_result", reasoning="Done.")
+        with self.lock:
+            if when in self.peer_book:
+                return self.call("tag_skill", skill_id=self.peer_book[when], delta=1)
+            self.next_id += 1
+            self.peer_book[when] = f"context-{self.next_id:05d}"
+        return self.call("add_skill", section="context", issue=when, insight=do, keywords=when.split()[-2:])
+
+    @staticmethod
+    def call(name, **arguments):
+        return Reply(tool_calls=[ToolCall(name, arguments)])
+
+
+def run_side(python, job, rules, max_concurrent=None):
+    stand_in = StandIn(rules, len(job["book"]["skills"]))
+    pace = {"latency": 0.2, "seconds_per_token": 0.002, "max_concurrent": max_concurrent, "keep_requests": False}
+    with ModelServer(stand_in, **pace) as server, tempfile.TemporaryDirectory() as folder:
+        Path(folder, "job.json").write_text(json.dumps({**job, "model": MODEL}))
+        quiet = {"PYDANTIC_AI_NO_BANNER": "1", "PYDANTIC_AI_NO_VERSION_CHECK": "1", "DO_NOT_TRACK": "1"}
+        quiet |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
+        started = time.perf_counter()
+        command = [python, "-P", str(DRIVER.resolve()), "job.json"]
+        done = subprocess.run(command, cwd=folder, env=os.environ | server.env | quiet, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr[-2000:])
+    outcome = json.loads(done.stdout.splitlines()[-1])
+    items = max(1, len(job.get("traces", job.get("samples"))))
+    return {
+        "s": outcome["seconds"],
+        "input tokens a trace": (server.input_tokens - stand_in.warm_up_tokens) / items,
+        "lessons kept": len({do for _, do in rules} & set(outcome["insights"])),
+        "new skills": len(outcome["insights"]) - len(job["book"]["skills"]),
+        "traces failed": outcome["failed"],
+        "MB": outcome["megabytes"],
+        "s to the first request": stand_in.first_request - started,
+    }
+
+
+def cases():
+    """Name, job, the lessons in it, the units to report, and the server's cap on requests at once."""
+    dice = random.Random(7)
+    empty, usual = make_book([]), ("s", "input tokens a trace", "lessons kept", "new skills")
+
+    def traces(lessons, copies):
+        rules = make_rules(lessons, dice)
+        return {"book": empty, "traces": make_traces(rules, copies, dice)}, rules
+
+    def live(count, workers, skills):
+        rules = make_rules(count, dice)
+        samples = [{"question": f"{when}, please.", "ground_truth": f"{when} => {do}"} for when, do in rules]
+        return {"book": make_book(make_rules(skills, dice)), "samples": samples, "workers": workers}, rules
+
+    yield "start-up", {"book": empty, "traces": []}, [], ("s to the first request",), None
+    yield "64 traces, 16 lessons", *traces(16, 4), usual, None
+    yield "64 traces, 64 lessons", *traces(64, 1), ("s", "lessons kept"), None
+    yield "256 traces, 64 lessons", *traces(64, 4), (*usual, "MB"), None
+    job, rules = traces(16, 4)
+    yield "64 traces, 16 reflections at once on both", {**job, "reflections": 16}, rules, ("s",), None
+    yield "64 traces, server allows 4 at once", job, rules, ("s", "lessons kept", "traces failed"), 4
+    yield "live loop, 64 samples, 1 worker", *live(64, 1, 0), ("s",), None
+    yield "live loop, 64 samples, 4 workers", *live(64, 4, 0), ("s", "lessons kept"), None
+    yield "live loop, 1,000 skills", *live(8, 4, 1_000), ("input tokens a trace",), None
+    yield "live loop, 10,000 skills", *live(8, 4, 10_000), ("input tokens a trace",), None
+
+
+def measure(peer_python, only=""):
+    rows = []
+    for name, job, rules, units, cap in cases():
+        if only in name:
+            ours = run_side(sys.executable, job, rules, cap)
+            peer = run_side(peer_python, job, rules, cap) if peer_python else {}
+            rows += [{"case": name, "unit": unit, "ace": ours[unit], "peer": peer.get(unit)} for unit in units]
+    return rows
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer-python", help="The Python of an environment that has ace-framework 0.13.0.")
+    parser.add_argument("--only", default="", help="Run the cases whose names contain this.")
+    arguments = parser.parse_args()
+    for row in measure(arguments.peer_python, arguments.only):
+        print(row)

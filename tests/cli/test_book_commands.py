@@ -1,0 +1,57 @@
+import os
+from pathlib import Path
+
+from ace import Skillbook
+from tests.support import ROOT, trace, write_traces
+
+
+def test_reading_makes_no_store(ace):
+    assert ace("skills", "list", "--json").json == [] and ace("prompt").out == ""
+    assert ace("status", "--json").json["version"] == 0
+    assert os.listdir() == []
+
+
+def test_editing_history_and_undo(ace):
+    skill = ace("skills", "add", "Tests fail", "Run make check", "-k", "Unit Tests", "--json").json
+    assert (skill["id"], skill["keywords"], skill["helpful_count"]) == ("context-00001", ["unit_tests"], 0)
+    ace("skills", "edit", skill["id"], "--insight", "Run tox")
+    assert "make check" in (shown := ace("diff").out) and "tox" in shown
+    assert ace("skills", "pin", skill["id"], "--json").json["pinned"]
+    assert [found["id"] for found in ace("skills", "search", 'tox" OR (', "--json").json] == [skill["id"]]
+    ace("skills", "remove", skill["id"])
+    assert ace("skills", "list", "--json").json == [] and "removed" in ace("skills", "list", "--all").out
+    assert ace("rollback", 1, "--json").json["version"] == 5
+    assert "Tests fail → Run make check" in ace("prompt", "anything").out
+    assert [version["source"] for version in ace("history", "--json").json] == ["rollback"] + ["edit"] * 4
+    assert "Back to version 1" in ace("history").out
+
+
+def test_show_names_the_run_and_forget_erases_it(ace, server):
+    ace("learn", write_traces("t.jsonl", [trace(1)]), "--model", "gpt-4o-mini")
+    uid = ace("skills", "show", "context-00001", "--json").json["occurrences"][0]["trace_uid"]
+    assert uid in (shown := ace("skills", "show", "context-00001").out) and "Task 1, take 0" in shown
+    assert ace("forget", uid, "--json").json["taught"] == ["context-00001"]
+    assert "Task 1" not in ace("history", "--json").out
+    ace("forget", "context-00001")
+    assert "tool1" not in ace("history", "--json").out
+    ace("forget", "context-00001", status=2)
+
+
+def test_import_and_the_three_exports(ace):
+    file = ROOT / "tests/skillbook/files/coding-agent.json"
+    assert ace("import", file, "--json").json == {"imported": 5, "skipped": 0, "version": 1}
+    assert ace("import", file, "--json").json == {"imported": 0, "skipped": 5, "version": 1}
+    for name in ("out.json", "out.md", "team-lessons"):
+        ace("export", name)
+    assert Skillbook.load_from_file("out.json").skills(True) == Skillbook.open().skills(True)
+    assert "文字化け" in Path("out.md").read_text(encoding="utf-8")
+    skill = Path("team-lessons/SKILL.md").read_text(encoding="utf-8")
+    assert skill.startswith('---\nname: "team-lessons"\n') and "repository root" in skill and "linter" not in skill
+    ace("export", "Bad Name", status=2)
+
+
+def test_text_stays_text(ace):
+    ace("skills", "add", "[red]x[/red] \x1b]0;title\x07", "<img src=x> ![a](http://b)")
+    for command in (("skills", "list"), ("diff",), ("prompt",)):
+        assert "[red]x[/red]" in (shown := ace(*command).out) and "\x1b" not in shown
+    assert r"\<img src=x\> \!\[a\]" in ace("export", "-", "--format", "markdown").out
