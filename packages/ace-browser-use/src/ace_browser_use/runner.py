@@ -1,0 +1,143 @@
+"""The batch runner and its two steps."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
+
+from ace import (
+    ACERunner,
+    ACEStepContext,
+    InputError,
+    LearningOptions,
+    ReflectorLike,
+    RunnerOptions,
+    Sample,
+    SkillManagerLike,
+    SkillPrompt,
+)
+from ace_browser_use.masking import mask_of, masked
+from ace_browser_use.result import BrowserResult, to_trace
+from ace_browser_use.running import Judge, Run, judged
+
+if TYPE_CHECKING:
+    from browser_use import BrowserSession
+    from browser_use.llm.base import BaseChatModel
+
+_RUN_OPTIONS = ("max_steps", "on_step_start", "on_step_end")
+
+
+class BrowserExecuteStep:
+    """Run a new `Agent` on the sample, with skills. Its `BrowserResult` is `trace` and `metadata["result"]`.
+
+    `agent_kwargs` go to `Agent`, except `max_steps`, `on_step_start` and `on_step_end`, which go to its `run`.
+    """
+
+    requires = frozenset({"sample", "skillbook"})
+    provides = frozenset({"trace", "injected_skill_ids"})
+
+    def __init__(
+        self,
+        browser_llm: "BaseChatModel",
+        browser: "BrowserSession | None" = None,
+        *,
+        judge: Judge | None = None,
+        **agent_kwargs: Any,
+    ) -> None:
+        if not hasattr(browser_llm, "ainvoke"):  # given None, browser-use would choose its own hosted model
+            raise InputError(f"`browser_llm` is a browser-use model such as ChatOpenAI(...), not {browser_llm!r}.")
+        from browser_use import Agent  # takes seconds, so neither at import nor on an event loop
+
+        self._run_options = {name: agent_kwargs.pop(name) for name in _RUN_OPTIONS if name in agent_kwargs}
+        agent_kwargs.setdefault("enable_signal_handler", False)  # Ctrl-C is the pipeline's to handle
+        self._build: Any = partial(Agent, llm=browser_llm, browser=browser, **agent_kwargs)
+        self._judge = judge
+        self._shares_browser = bool(browser or agent_kwargs.get("browser_session"))
+        self._turn: tuple[asyncio.AbstractEventLoop, asyncio.Lock] | None = None
+
+    async def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
+        task = _task_of(ctx.sample)
+        async with self._browser_turn():
+            agent = await asyncio.to_thread(self._build, task)
+            run, raised = Run(agent), None
+            query = await run.query()
+            skills = await asyncio.to_thread(ctx.skillbook.as_prompt, query) if ctx.skillbook else SkillPrompt()
+            try:
+                with run.injecting(skills):
+                    await agent.run(**self._run_options)
+            except Exception as error:  # noqa: BLE001 - a failed run is learned from
+                raised = error
+            result = await judged(await asyncio.to_thread(run.result, raised), self._judge)
+        metadata = {**ctx.metadata, "result": result}
+        return ctx.replace(trace=result, injected_skill_ids=run.given.skill_ids, metadata=metadata)
+
+    def _browser_turn(self) -> AbstractAsyncContextManager[None]:
+        """Agents in one browser session would drive each other's tab, so they take turns."""
+        if not self._shares_browser:
+            return nullcontext()
+        loop = asyncio.get_running_loop()
+        if self._turn is None or self._turn[0] is not loop:
+            self._turn = loop, asyncio.Lock()
+        return self._turn[1]
+
+
+def _task_of(sample: object) -> str:
+    task = "\n\n".join(filter(None, [sample.context, sample.question])) if isinstance(sample, Sample) else sample
+    if not isinstance(task, str) or not task.strip():
+        raise InputError(f"A task is some text or a Sample, not {type(sample).__name__} {str(sample)[:40]!r}.")
+    return task
+
+
+class BrowserToTrace:
+    """Turn a `BrowserResult` into the standard trace dict, without its `sensitive_data`."""
+
+    requires = frozenset({"trace"})
+    provides = frozenset({"trace"})
+
+    def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
+        if not isinstance(result := ctx.trace, BrowserResult):
+            raise TypeError("BrowserToTrace needs a BrowserResult in `trace`. Put BrowserExecuteStep before it.")
+        trace = {**to_trace(result), "skill_ids": list(result.cited_skill_ids)}
+        if isinstance(ctx.sample, Sample) and ctx.sample.ground_truth is not None:
+            trace["ground_truth"] = masked(ctx.sample.ground_truth, mask_of(result._secrets))
+        return ctx.replace(trace=trace)
+
+
+class BrowserUse(ACERunner):
+    """Runs an `Agent` on each task and learns from it. The answer is in `result.context.metadata["result"]`."""
+
+    @classmethod
+    def from_roles(
+        cls,
+        *,
+        browser_llm: "BaseChatModel",
+        browser: "BrowserSession | None" = None,
+        agent_kwargs: Mapping[str, Any] | None = None,
+        reflector: ReflectorLike,
+        skill_manager: SkillManagerLike,
+        judge: Judge | None = None,
+        **options: Unpack[RunnerOptions],
+    ) -> Self:
+        execute = BrowserExecuteStep(browser_llm, browser, judge=judge, **agent_kwargs or {})
+        rest = cast("LearningOptions", options)
+        return cls.from_steps([execute, BrowserToTrace()], reflector=reflector, skill_manager=skill_manager, **rest)
+
+    @classmethod
+    def from_model(
+        cls,
+        browser_llm: "BaseChatModel",
+        *,
+        ace_model: Any = None,
+        ace_max_tokens: int | None = None,
+        ace_temperature: float | None = None,
+        browser: "BrowserSession | None" = None,
+        agent_kwargs: Mapping[str, Any] | None = None,
+        judge: Judge | None = None,
+        **options: Unpack[LearningOptions],
+    ) -> Self:
+        """Without `ace_model`: `ACE_MODEL`, else `ace.toml`. With none, runs are only recorded."""
+        options.setdefault("max_tokens", ace_max_tokens)
+        options.setdefault("temperature", ace_temperature)
+        execute = BrowserExecuteStep(browser_llm, browser, judge=judge, **agent_kwargs or {})
+        return cls.from_steps([execute, BrowserToTrace()], ace_model, **options)
