@@ -4,7 +4,8 @@
 
 The agent's model answers at once. The learning model, on loopback, takes five minutes, so learning is always
 under way. Bare and wrapped runs alternate, a little apart as in a service, and each figure is a median of whole runs.
-ACE's book is on disk. The peer has only a batch runner, with its book in memory; it is used as a black box.
+ACE's book is on disk and is searched by words, as in an install without the `embeddings` extra. The peer has only a
+batch runner, with its book in memory; it is used as a black box, and its environment needs langchain-core.
 """
 
 import asyncio
@@ -24,7 +25,12 @@ SIZES = (100, 10_000)
 MODEL = "openai:gpt-4o-mini"
 TASK = "Order 17 from the north depot is late. What should the carrier do?"
 INPUT = {"messages": [{"role": "user", "content": TASK}]}
-QUIET = {"LANGSMITH_TRACING": "false", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "DO_NOT_TRACK": "1"}
+SETTINGS = {
+    "ACE_EMBEDDINGS": "off",
+    "LANGSMITH_TRACING": "false",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "DO_NOT_TRACK": "1",
+}
 
 
 def skills(count: int) -> list[dict]:
@@ -127,9 +133,9 @@ def in_process(python: str, side: str, size: int) -> dict[str, float]:
 
         with ModelServer(slowly, keep_requests=False) as server:
             env = {name: value for name, value in os.environ.items() if not name.startswith("ACE_")}
-            command = [python, str(Path(__file__).resolve()), "--side", side, str(size)]
+            command = [python, "-P", str(Path(__file__).resolve()), "--side", side, str(size)]
             done = subprocess.run(
-                command, cwd=folder, env=env | QUIET | server.env, capture_output=True, text=True, timeout=300
+                command, cwd=folder, env=env | SETTINGS | server.env, capture_output=True, text=True, timeout=300
             )
     if done.returncode:
         raise RuntimeError(f"Measuring {side} failed:\n{done.stderr[-2000:]}")
