@@ -70,6 +70,10 @@ async def medians(calls: dict) -> dict[str, float]:
             else:
                 note(samples, name, start)
             await asyncio.sleep(GAP_SECONDS)
+    return summary(samples)
+
+
+def summary(samples: dict[str, list[float]]) -> dict[str, float]:
     return {name: round(statistics.median(values[WARM_UP:]), 2) for name, values in samples.items()}
 
 
@@ -115,11 +119,14 @@ def theirs(size: int) -> dict[str, float]:
         book.add_skill(**skill)
     runner = LangChain.from_model(chat_model(), ace_model=MODEL, skillbook=book)
 
-    def call() -> None:
+    samples: dict[str, list[float]] = {}
+    for _ in range(WARM_UP + RUNS):  # its `run` cannot be called under an event loop
+        start = time.perf_counter()
         (result,) = runner.run([TASK], wait=False)
+        note(samples, "model wrap", start)
         assert result.error is None, result.error
-
-    return asyncio.run(medians({"model wrap": call}))
+        time.sleep(GAP_SECONDS)
+    return summary(samples)
 
 
 def in_process(python: str, side: str, size: int) -> dict[str, float]:
