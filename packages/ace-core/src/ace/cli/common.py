@@ -71,12 +71,16 @@ def plural(count: int, noun: str) -> str:
 
 def open_book(store: str | None, name: str = "default", *, create: bool = False) -> "Skillbook":
     """Open a book. Only a command that adds to it creates the store; to others, a missing default one is empty."""
+    from ace.providers.config import review_enabled
     from ace.skillbook import Skillbook
     from ace.store import DEFAULT_STORE, store_exists
 
     if store is None and not create and not store_exists(DEFAULT_STORE):
         return Skillbook()
-    return Skillbook.open(store or DEFAULT_STORE, name, create=create)
+    book = Skillbook.open(store or DEFAULT_STORE, name, create=create)
+    if review_enabled():  # before any change, which would otherwise count as approved
+        book.review.start()
+    return book
 
 
 def confirm(question: str) -> bool | None:

@@ -199,7 +199,7 @@ class ACELiteLLM:
         if token:
             cancel_token_var.set(token)
         ctx = ACEStepContext(Sample(question, context), skillbook=SkillbookView(self.skillbook))
-        ctx = EvaluateStep()(AgentStep(self.agent, self.skillbook.for_agents())(ctx))
+        ctx = EvaluateStep()(AgentStep(self.agent, self.skillbook)(ctx))
         assert ctx.agent_output is not None and isinstance(ctx.trace, dict)
         answer = Answer(ctx.agent_output.final_answer)
         answer.trace = {**ctx.trace, IDENTITY_KEYS[0]: TraceIdentity("ask", uuid.uuid4().hex)}
@@ -223,7 +223,7 @@ class ACELiteLLM:
         for runner in self._runners[1:]:
             if isinstance(runner, ACE) and getattr(runner.pipeline.steps[1], "environment", None) is environment:
                 return runner
-        execute: list[Step] = [AgentStep(self.agent, self.skillbook.for_agents()), EvaluateStep(environment)]
+        execute: list[Step] = [AgentStep(self.agent, self.skillbook), EvaluateStep(environment)]
         runner = ACE(Pipeline([*execute, *self._tail]), self.skillbook)
         self._runners = [self._analyser, *(old for old in self._runners[1:] if not old.finish(0)), runner]
         return runner

@@ -23,7 +23,7 @@ class ACE(ACERunner):
         **options: Unpack[RunnerOptions],
     ) -> Self:
         book = book_from(options)
-        execute: list[Step] = [AgentStep(agent, book.for_agents()), EvaluateStep(environment)]
+        execute: list[Step] = [AgentStep(agent, book), EvaluateStep(environment)]
         return cls(Pipeline([*execute, *tail_from(reflector, skill_manager, book, options)]), book)
 
     @classmethod

@@ -9,7 +9,7 @@ class _Injection(SkillbookView):
     """Notes which skills the agent really took, since the book can change at any moment."""
 
     def __init__(self, skillbook: Skillbook, question: str) -> None:
-        super().__init__(skillbook)
+        super().__init__(skillbook.for_agents())
         self.taken: dict[str, None] = {}
         self._question = question
 

@@ -1,0 +1,30 @@
+# A tag such as ace-langchain-v0.1.0 publishes that package alone, by PyPI's trusted publishing.
+name: Release
+
+on:
+  push:
+    tags: ["ace-*-v*"]
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    uses: ./.github/workflows/ci.yml
+
+  publish:
+    needs: check
+    runs-on: ubuntu-latest
+    environment: pypi
+    permissions:
+      contents: read
+      id-token: write
+    steps:
+      - uses: actions/checkout@v4
+      - uses: astral-sh/setup-uv@v6
+      - name: Build the tagged package
+        run: |
+          package="${GITHUB_REF_NAME%-v*}"
+          test "$(uv version --package "$package" --short)" = "${GITHUB_REF_NAME##*-v}"
+          uv build --package "$package" --no-sources
+      - run: uv publish
