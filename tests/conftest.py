@@ -72,3 +72,28 @@ def ace(capsys):
         return SimpleNamespace(out=out, err=err, json=json.loads(out) if "--json" in arguments and out else None)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """One server for each pytest process. A test that stops it starts it again."""
+    from tests.postgres import MISSING, Postgres, binaries
+
+    if binaries() is None:
+        (pytest.fail if os.getenv("CI") == "true" else pytest.skip)(MISSING)
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """An empty database."""
+    from ace.store import Address
+    from ace.store.postgres import _open
+
+    url = postgres.new_database()
+    address = Address.parse(url)
+    yield url
+    if database := _open.get(address):
+        database.close()
+    postgres.drop(url)

@@ -90,7 +90,7 @@ def test_a_contradiction_is_judged_with_its_evidence(book):
     assert votes(book) == {always: (4, 0)}
 
 
-def test_a_kept_pair_is_not_raised_again_and_nothing_nominated_costs_nothing(book):
+def test_a_kept_pair_is_not_raised_again_and_nothing_nominated_costs_nothing(book, store):
     model = deciding()
     fill(book, 30)
     manager_on(model).consolidate(book)
@@ -98,17 +98,17 @@ def test_a_kept_pair_is_not_raised_again_and_nothing_nominated_costs_nothing(boo
     first, second = twins(book)
     manager_on(model).consolidate(book)
     book.update_skill(first, insight="Run make check first, always")
-    manager_on(model).consolidate(Skillbook.open())
+    manager_on(model).consolidate(Skillbook.open(store))
     assert model.request_count == 1 and book.has_keep_decision(first, second)
 
 
-def test_only_new_and_changed_skills_are_compared(book, model):
+def test_only_new_and_changed_skills_are_compared(book, store, model):
     ids = fill(book, 30)
     manager_on(model).consolidate(book)
     book.update_skill(ids[3], insight="Another way")
     book.tag_skill(ids[4], 1)
     new = add(book, "Something new", "Do it")
-    assert {skill.id for skill in DeduplicationManager().nominate(Skillbook.open()).alone} == {ids[3], new}
+    assert {skill.id for skill in DeduplicationManager().nominate(Skillbook.open(store)).alone} == {ids[3], new}
 
 
 def test_one_run_is_one_bounded_request_and_later_runs_finish_the_rest(book, model):

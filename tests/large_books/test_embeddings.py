@@ -21,11 +21,11 @@ def embedder(monkeypatch):
     return embedder
 
 
-def test_vectors_are_stored_and_follow_the_text_and_the_model(book):
+def test_vectors_are_stored_and_follow_the_text_and_the_model(book, store):
     first, second, _ = fill(book, 3)
     detector = SimilarityDetector(embedder=HashedWords())
     assert detector.ensure_embeddings(book) == 3
-    assert detector.ensure_embeddings(Skillbook.open()) == 0
+    assert detector.ensure_embeddings(Skillbook.open(store)) == 0
     book.update_skill(first, insight="Changed")
     book.tag_skill(second, 1)
     assert detector.ensure_embeddings(book) == 1
@@ -58,6 +58,7 @@ def test_a_model_that_fails_is_reported_once_and_words_take_over(book, embedder,
     assert caplog.text.count("compared by words") == 1
 
 
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_a_book_that_fits_loads_neither_numpy_nor_a_model(book):
     fill(book, 20)
     code = """
@@ -96,6 +97,7 @@ def test_a_named_litellm_model(book, monkeypatch):
     assert [request["model"] for request in asked] == ["text-embedding-3-small"]
 
 
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_the_real_model(book, monkeypatch):
     monkeypatch.setenv("ACE_EMBEDDINGS", "on")
     if (embedder := default_embedder()) is None:

@@ -1,20 +1,22 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from ace import ACE, AgentOutput, DeduplicationManager, Learner, MergeOp, Reflector, Skillbook, SkillManager
 from tests.large_books.kit import add, fill, twins, votes
 from tests.support import requests_of, trace, write_traces
 
 
-def test_agents_read_the_approved_version_in_any_process(book):
+def test_agents_read_the_approved_version_in_any_process(book, store):
     changed, removed = fill(book, 2)
-    reader = Skillbook.open()
+    reader = Skillbook.open(store)
     approved = reader.as_prompt()
     book.review.start()
     book.update_skill(changed, insight="Unreviewed")
     book.remove_skill(removed)
     new = add(book, "Unreviewed issue", "Unreviewed")
-    assert reader.as_prompt() == Skillbook.open().as_prompt() == Learner().prompt() == approved
+    assert reader.as_prompt() == Skillbook.open(store).as_prompt() == Learner().prompt() == approved
     assert reader.for_agents().search("Unreviewed") == [] and reader.for_agents().get_skill(new) is None
     assert len(reader.search("Unreviewed")) == 2
     book.review.approve()
@@ -101,6 +103,7 @@ def test_forgetting_does_not_wait_for_approval(book):
     assert book.as_prompt() == ""
 
 
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_approval_reaches_the_rendering_that_hooks_read(book):
     book.review.start()
     ids = fill(book, 1)

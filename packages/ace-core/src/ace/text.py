@@ -13,6 +13,7 @@ _MARKUP = re.compile(
     re.IGNORECASE,
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def defuse(text: str) -> str:
@@ -23,6 +24,11 @@ def defuse(text: str) -> str:
 def printable(text: str) -> str:
     """Replace what a terminal would act on instead of showing. Newlines and tabs are kept."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def storable(text: str) -> str:
+    """Replace NULs and lone surrogates, which PostgreSQL and UTF-8 refuse."""
+    return text if text.isascii() and "\0" not in text else _UNSTORABLE.sub("\ufffd", text)
 
 
 def count_tokens(text: str) -> int:

@@ -45,7 +45,9 @@ class Nomination:
         if marks := {skill.id: self.mark(skill) for skill in settled}:
             remaining = marks.keys() & commit.connection.scalars(select(skill_rows.c.id).filter_by(book=book.name))
             query = book.database.insert(compared)
-            upsert = query.on_conflict_do_update(["book", "skill_id"], set_={"digest": query.excluded.digest})
+            upsert = query.on_conflict_do_update(
+                index_elements=["book", "skill_id"], set_={"digest": query.excluded.digest}
+            )
             if rows := [{"book": book.name, "skill_id": key, "digest": marks[key]} for key in remaining]:
                 commit.connection.execute(upsert, rows)
 

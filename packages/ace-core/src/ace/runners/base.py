@@ -68,9 +68,12 @@ class ACERunner:
         consolidate_unless_told(options)
         if reflector is None or skill_manager is None:
             if (model := chosen_model(model)) is None:
-                logger.warning(NO_MODEL)
+                if not book.database.is_server:  # where workers learn
+                    logger.warning(NO_MODEL)
                 record = RecordStep(book, redactor=options.get("redactor"))
-                return cls._hosting([*steps, record, *(options.get("extra_steps") or ())], book)
+                runner = cls._hosting([*steps, record, *(options.get("extra_steps") or ())], book)
+                runner._turn = Skillbook().turn()  # it learns nothing, so it must keep nobody from the book's turn
+                return runner
             roles = roles_from(model, options)
             reflector, skill_manager = reflector or roles.reflector, skill_manager or roles.skill_manager
         return cls._hosting([*steps, *tail_from(reflector, skill_manager, book, options)], book)

@@ -30,7 +30,7 @@ from ace.skillbook import DEFAULT_BUDGET, Skillbook, SkillPrompt
 from ace.steps import Step
 from ace.steps.hosting import is_disabled
 from ace.steps.tail import start_review_if_configured
-from ace.store import DEFAULT_STORE
+from ace.store import DEFAULT_STORE, is_url
 from ace.traces import Json, PreparedTrace, declared_identity, prepare, to_plain, warm_up
 
 _BOOKS_KEPT = 256
@@ -91,7 +91,7 @@ class Learner:
         if unknown := tail.keys() - DedupOptions.__annotations__.keys():
             raise TypeError(f"Learner has no option {min(unknown)!r}.")
         store = skillbook or os.getenv("ACE_SKILLBOOK") or DEFAULT_STORE
-        if not isinstance(store, Skillbook) and "://" not in str(store):
+        if not isinstance(store, Skillbook) and not is_url(store):
             store = Path(store).expanduser().absolute()  # the host may change folder later
         self._store, self._name = store, book
         self._book = store if isinstance(store, Skillbook) else None
@@ -299,7 +299,7 @@ class Learner:
 
     def _build_analyser(self) -> TraceAnalyser | None:
         start_review_if_configured(self.skillbook, self._folder)
-        roles = self._roles.get()
+        roles = self._roles.get(quiet=self.skillbook.database.is_server)
         return roles and TraceAnalyser.from_roles(
             reflector=roles[0], skill_manager=roles[1], skillbook=self.skillbook, **self._tail
         )

@@ -93,12 +93,12 @@ class LazyRoles:
         self._reflector, self._skill_manager = reflector, skill_manager
         self._warned = False
 
-    def get(self) -> tuple[ReflectorLike | Step, SkillManagerLike] | None:
-        """None, and one warning, if no model is named."""
+    def get(self, *, quiet: bool = False) -> tuple[ReflectorLike | Step, SkillManagerLike] | None:
+        """None, and one warning, if no model is named. `quiet` is for a store whose workers do the learning."""
         with forks.importing:
             if self._reflector is None or self._skill_manager is None:
                 if (model := chosen_model(self._model)) is None:
-                    if not self._warned:
+                    if not self._warned and not quiet:
                         self._warned = True
                         logging.getLogger("ace").warning(NO_MODEL)
                     return None

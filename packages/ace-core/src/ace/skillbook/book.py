@@ -9,13 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import Connection, delete, select, update
 
 from ace.errors import InputError, UnknownIdError
 from ace.skillbook import formats, history, merging
 from ace.skillbook.commit import Commit
 from ace.skillbook.export import write_export
 from ace.skillbook.folding import Folding
+from ace.skillbook.following import Follower
 from ace.skillbook.history import SkillChange, Version
 from ace.skillbook.operations import Sources, UpdateBatch, UpdateOperation
 from ace.skillbook.prompt import DEFAULT_BUDGET, SkillPrompt
@@ -24,7 +25,7 @@ from ace.skillbook.review import Review
 from ace.skillbook.rows import lock_book, read_occurrences
 from ace.skillbook.selection import select_prompt
 from ace.skillbook.skill import SECTIONS, SimilarityDecision, Skill, normal_keywords
-from ace.skillbook.snapshot import Snapshot
+from ace.skillbook.snapshot import Snapshot, injectable
 from ace.skillbook.words import WordIndex
 from ace.store import DEFAULT_STORE, Database, Inbox, Ledger, Notes, Turn
 from ace.store.tables import decisions, occurrences, skills
@@ -49,15 +50,20 @@ class Skillbook:
         self.rendering = Rendering(self)
         self._snapshot = Snapshot(self.database, name)
         self._approved = Snapshot(self.database, name, as_approved=True)
+        self._follower = (
+            Follower(self.database, name, self._snapshot, self._approved) if self.database.is_server else None
+        )
 
     @classmethod
     def open(cls, path_or_url: StrPath = DEFAULT_STORE, name: str = "default", *, create: bool = True) -> Self:
-        """Open the book `name` in a store, which can hold many."""
+        """Open the book `name` in a store, which can hold many: a file, or a `postgresql://` URL."""
         return cls(Database.open(path_or_url, create=create), name)
 
     def close(self) -> None:
         """Let go of the store's file. Every change is already saved."""
         self.rendering.wait()
+        if self._follower:
+            self._follower.stop()
         self.database.close()
 
     def __enter__(self) -> Self:
@@ -199,15 +205,22 @@ class Skillbook:
         """Count one injection of each skill. This makes no version."""
         if ids := list(skill_ids):
             query = update(skills).filter_by(book=self.name, active=True).where(skills.c.id.in_(ids))
-            with self.database.write() as connection:
+            with self.database.write(self.name) as connection:
                 stamp = lock_book(self.database, connection, self.name).stamp
                 connection.execute(query.values(used_count=skills.c.used_count + 1, stamp=stamp))
 
     @contextmanager
     def committing(self) -> Iterator[Commit]:
         """The one way in for every version."""
-        with self.rendering.changing(), self.database.write() as connection:
+        with self.changing() as connection:
             yield Commit(self.database, connection, self.name)
+
+    @contextmanager
+    def changing(self) -> Iterator[Connection]:
+        """A transaction that changes what agents are given."""
+        with self.rendering.changing(), self.database.write(self.name) as connection:
+            yield connection
+        self.database.last_commits[self.name] = object()
 
     # Versions
 
@@ -331,12 +344,7 @@ class Skillbook:
         return self._snapshot
 
     def _injectable(self, *, uses: bool) -> Snapshot:
-        if self._approved.approved is None:
-            self._snapshot.refresh(uses=uses)
-            if self._snapshot.approved is None:
-                return self._snapshot
-        self._approved.refresh(uses=uses)
-        return self._approved
+        return self._follower.current() if self._follower else injectable(self._snapshot, self._approved, uses=uses)
 
     def _lookup(self, book: Snapshot, skill_id: str) -> Skill | None:
         with book.lock:

@@ -74,7 +74,9 @@ class Commit:
         first, second = sorted((skill_id_a, skill_id_b))
         key = {"book": self._book, "first_id": first, "second_id": second}
         query = self._db.insert(decisions).values(**key, decision=vars(decision))
-        self.connection.execute(query.on_conflict_do_update(list(key), set_={"decision": vars(decision)}))
+        self.connection.execute(
+            query.on_conflict_do_update(index_elements=list(key), set_={"decision": vars(decision)})
+        )
 
     def finish(self, source: str, reasoning: str = "", trace_uids: Sequence[str] = ()) -> UpdateBatch:
         """Write the version, unless nothing changed, and return what was applied."""
@@ -88,7 +90,7 @@ class Commit:
             rows = [self._rows[skill_id] for skill_id in touched]
             query = self._db.insert(skills)
             replaced = {name: query.excluded[name] for name in rows[0] if name not in ("book", "id")}
-            self.connection.execute(query.on_conflict_do_update(["book", "id"], set_=replaced), rows)
+            self.connection.execute(query.on_conflict_do_update(index_elements=["book", "id"], set_=replaced), rows)
         if self._occurrences:
             self.connection.execute(insert(occurrences), self._occurrences)
         self.connection.execute(update(books).filter_by(book=self._book), head)
@@ -122,7 +124,7 @@ class Commit:
             key = {"book": self._book, "skill_id": before.id, "trace_uid": uid}
             replaced.append(self.connection.scalar(select(tags.c.delta).filter_by(**key)))
             vote = self._db.insert(tags).values(**key, delta=delta)
-            self.connection.execute(vote.on_conflict_do_update(list(key), set_={"delta": delta}))
+            self.connection.execute(vote.on_conflict_do_update(index_elements=list(key), set_={"delta": delta}))
         after = tagged_skill(before, delta, replaced or [None])
         self._log(operation, before, after)
         if delta < 0 and after.active and not after.pinned and is_harmful(after):

@@ -142,7 +142,7 @@ class Meanings:
         remaining = select(skills.c.id).filter_by(book=self._book).where(skills.c.id.in_(computed))
         query = self._db.insert(vectors)
         newer = {name: query.excluded[name] for name in ("digest", "vector")}
-        with self._db.write() as connection:
+        with self._db.write(self._book) as connection:
             rows = [
                 {
                     **owner,
@@ -153,4 +153,4 @@ class Meanings:
                 for key in connection.scalars(remaining)  # a skill that was forgotten meanwhile leaves no vector
             ]
             if rows:
-                connection.execute(query.on_conflict_do_update([*owner, "skill_id"], set_=newer), rows)
+                connection.execute(query.on_conflict_do_update(index_elements=[*owner, "skill_id"], set_=newer), rows)

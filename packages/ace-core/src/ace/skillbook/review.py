@@ -62,7 +62,7 @@ class Review:
         return approved
 
     def _set(self, version: object, *, only_if_off: bool = False) -> None:
-        with self._book.rendering.changing(), self._book.database.write() as connection:
+        with self._book.changing() as connection:
             head = lock_book(self._book.database, connection, self._book.name)
             if not only_if_off or head.approved is None:
                 connection.execute(update(books).filter_by(book=self._book.name).values(approved=version))

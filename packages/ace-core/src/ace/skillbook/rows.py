@@ -28,7 +28,7 @@ def lock_book(database: Database, connection: Connection, book: str) -> Row[*tup
     """Start a change: make the book's row if it is new, raise its stamp, and return it."""
     query = database.insert(books).values(book=book, stamp=1)
     return connection.execute(
-        query.on_conflict_do_update(["book"], set_={"stamp": books.c.stamp + 1}).returning(books)
+        query.on_conflict_do_update(index_elements=["book"], set_={"stamp": books.c.stamp + 1}).returning(books)
     ).one()
 
 

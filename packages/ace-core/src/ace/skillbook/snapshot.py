@@ -52,6 +52,7 @@ class Snapshot:
 
     def reset(self) -> None:
         self.lock = threading.RLock()
+        self._refreshing = threading.Lock()  # apart from `lock`, so that no reader waits for the store
         self.approved: int | None = None
         self._clear()
 
@@ -69,21 +70,23 @@ class Snapshot:
 
     def refresh(self, *, uses: bool = True) -> None:
         """Pick up commits from any process. With `uses=False`, a change to `used_count` alone is left for later."""
-        with self.lock:
+        with self._refreshing:
             with self._db.read() as connection:
                 head = connection.execute(_HEAD, {"name": self._book}).first()
                 if head is None:
                     return
                 moved = head.approved != self.approved
-                if head.erasures != self._erasures:
-                    self._clear()
-                elif head.stamp == self.stamp or (head.version == self.version and not uses and not moved):
+                erased = head.erasures != self._erasures or head.stamp < self.stamp  # or restored from a backup
+                if head.stamp == self.stamp or (head.version == self.version and not (uses or moved or erased)):
                     return
-                since = 0 if moved and self._as_approved else self.stamp
+                since = 0 if erased or (moved and self._as_approved) else self.stamp
                 changed = self._read(connection, since, head.approved if self._as_approved else None)
-            for skill, position in changed:
-                self.put(skill, position)
-            self.version, self.stamp, self._erasures, self.next_id, self.approved = head
+            with self.lock:
+                if erased:
+                    self._clear()
+                for skill, position in changed:
+                    self.put(skill, position)
+                self.version, self.stamp, self._erasures, self.next_id, self.approved = head
 
     def _read(self, connection: Connection, since: int, version: int | None) -> list[tuple[Skill, int]]:
         rows = connection.execute(_CHANGED, {"name": self._book, "since": since}).all()
@@ -175,6 +178,16 @@ class Snapshot:
             for skill in self.skills.values():
                 self._index.put(skill.id, _searched_text(skill))
         return self._index
+
+
+def injectable(latest: Snapshot, approved: Snapshot, *, uses: bool) -> Snapshot:
+    """Whichever of the two agents may read, up to date."""
+    if approved.approved is None:
+        latest.refresh(uses=uses)
+        if latest.approved is None:
+            return latest
+    approved.refresh(uses=uses)
+    return approved
 
 
 def _searched_text(skill: Skill) -> str | None:

@@ -5,9 +5,11 @@ from ace.store.inbox import Inbox, TraceRecord, TraceState
 from ace.store.ledger import Ledger, Spend
 from ace.store.notes import Notes
 from ace.store.turn import Turn
+from ace.store.urls import Address, is_url
 
 __all__ = [
     "DEFAULT_STORE",
+    "Address",
     "Database",
     "Inbox",
     "Ledger",
@@ -16,6 +18,7 @@ __all__ = [
     "TraceRecord",
     "TraceState",
     "Turn",
+    "is_url",
     "now",
     "store_exists",
 ]

@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +15,7 @@ from sqlalchemy.exc import DBAPIError
 
 from ace.errors import InputError, SkillbookFormatError, StoreError
 from ace.store.migrations import current_format, migrate, stored_format
+from ace.store.urls import Address, is_url
 
 DEFAULT_STORE = ".ace/skillbook.db"
 BUSY_SECONDS = 30.0
@@ -29,8 +30,19 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
+class MissingStoreError(InputError):
+    def __init__(self, location: object) -> None:
+        super().__init__(f"There is no skillbook at {location}. `ace learn` or `ace import` makes one.")
+
+
 def store_exists(location: str | os.PathLike[str]) -> bool:
-    return Path(location).expanduser().exists()
+    if not is_url(location):
+        return Path(location).expanduser().exists()
+    try:
+        Database.open(location, create=False)
+    except MissingStoreError:
+        return False
+    return True
 
 
 class _Lane:
@@ -82,8 +94,11 @@ if hasattr(os, "register_at_fork"):
 class Database:
     """A store's database. Transactions are short and never nested, and none is open during a model call."""
 
+    is_server = False
+
     def __init__(self, path: Path | None = None) -> None:
         self.path = path
+        self.last_commits: dict[str, object] = {}  # by book, a mark that is replaced at each commit of this process
         self.location = str(path) if path else "memory"
         engine = create_engine(
             URL.create("sqlite", database=str(path) if path else None),
@@ -106,13 +121,18 @@ class Database:
     @classmethod
     def open(cls, location: str | os.PathLike[str], *, create: bool = True) -> "Database":
         """All books of one store share its connections."""
+        if is_url(location):
+            address = Address.parse(os.fspath(location))  # first, as it names a missing extra
+            from ace.store.postgres import PostgresDatabase
+
+            return PostgresDatabase.at(address, create=create)
         path = Path(location).expanduser().resolve()
         try:
             if path.is_dir():
                 raise InputError(f"{location} is a folder. Name a file, such as {path / 'skillbook.db'}.")
             if not path.exists():
                 if not create:
-                    raise InputError(f"There is no skillbook at {location}. `ace learn` or `ace import` makes one.")
+                    raise MissingStoreError(location)
                 _create_private(path)
             key = (path, path.stat().st_ino)
             database = _open.get(key) or cls(path)
@@ -124,13 +144,22 @@ class Database:
         """A consistent view, which never waits for a writer."""
         return self._transaction(self._reader, "BEGIN")
 
-    def write(self) -> AbstractContextManager[Connection]:
-        """All or nothing, and serial with every other writer in any process."""
+    def write(self, book: str | None = None) -> AbstractContextManager[Connection]:
+        """All or nothing, and serial with every other writer of `book` in any process.
+
+        Leave `book` out only where nothing that is written depends on an earlier statement.
+        """
         return self._transaction(self._writer, "BEGIN IMMEDIATE")
 
     def insert(self, table: Table) -> sqlite.Insert:
-        """An INSERT that takes ON CONFLICT."""
+        """An INSERT that takes ON CONFLICT. Pass `index_elements` by name: its position differs between dialects."""
         return sqlite.insert(table)
+
+    def enqueue(self, connection: Connection, book: str, traces: Iterable[tuple[str, int]], delay: float = 0) -> None:
+        """Tell workers of these uids and revisions, as part of a transaction. Only a server has workers."""
+
+    def drop_settled_jobs(self, connection: Connection, book: str) -> None:
+        """Take back the jobs of traces that were learned without a worker."""
 
     def scrub(self) -> None:
         """Take erased text out of the write-ahead log too."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, Protocol
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, exists, func, insert, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, Row, Update, delete, exists, func, insert, select, tuple_, update
 
 from ace.errors import UnknownIdError
 from ace.identity import TraceIdentity
@@ -85,12 +85,12 @@ class Inbox:
         keep_body: bool = True,
     ) -> TraceRecord:
         """Store a trace. A known one is left as it is, unless its content has changed or `again` is set."""
-        with self._db.write() as connection:
+        with self._db.write(self._book) as connection:
             return self._record(connection, trace, again, learn, held_out, keep_body)
 
     def record_all(self, batch: Iterable[Incoming], *, again: bool = False) -> list[TraceRecord]:
         """`record`, in one transaction."""
-        with self._db.write() as connection:
+        with self._db.write(self._book) as connection:
             return [self._record(connection, trace, again, True, False, True) for trace in batch]
 
     def _record(
@@ -122,6 +122,8 @@ class Inbox:
             row = connection.execute(insert(traces).returning(traces), key | values).one()
         if keep_body and not (known and connection.execute(update(bodies).filter_by(**key).values(body=text)).rowcount):
             connection.execute(insert(bodies), {**key, "feedback": [], "body": text})
+        if learn:
+            self._db.enqueue(connection, self._book, [(row.uid, row.revision)])
         return _record(row)
 
     def add_feedback(self, trace_id: str, feedback: dict[str, Any], *, learn: bool = True) -> TraceRecord:
@@ -130,7 +132,7 @@ class Inbox:
         Raises:
             UnknownIdError: No such trace, or its body is gone and it would have to be learned.
         """
-        with self._db.write() as connection:
+        with self._db.write(self._book) as connection:
             record = self._find(connection, trace_id)
             key = {"book": self._book, "uid": record.uid}
             earlier = connection.scalar(select(bodies.c.feedback).filter_by(**key))
@@ -143,6 +145,7 @@ class Inbox:
             values = {"success": feedback.get("success", record.success)}
             if learn:
                 values |= {"state": "waiting", "revision": record.revision + 1, "error": None, "changed_at": now()}
+                self._db.enqueue(connection, self._book, [(record.uid, record.revision + 1)])
             return _record(connection.execute(update(traces).filter_by(**key).returning(traces), values).one())
 
     def body(self, record: TraceRecord) -> Any:
@@ -206,12 +209,12 @@ class Inbox:
         return self._settle(connection, record, state="learned", error=None)
 
     def fail(self, record: TraceRecord, cause: str) -> bool:
-        with self._db.write() as connection:
+        with self._db.write(self._book) as connection:
             return self._settle(connection, record, state="failed", error=cause)
 
     def defer(self, record: TraceRecord, cause: str) -> None:
         """Keep it waiting, behind the others, so that one trace that a provider chokes on cannot block them."""
-        with self._db.write() as connection:
+        with self._db.write(self._book) as connection:
             self._settle(connection, record, error=cause)
 
     def retry_failed(self) -> int:
@@ -221,17 +224,17 @@ class Inbox:
             .filter_by(book=self._book, state="failed")
             .values(state="waiting", error=None, changed_at=now())
         )
-        with self._db.write() as connection:
-            return connection.execute(query).rowcount
+        with self._db.write(self._book) as connection:
+            return self._make_waiting(connection, query)
 
     def requeue(self, uids: Iterable[str]) -> None:
         """Queue learned traces at a new revision, for another epoch."""
         has_body = exists().where(bodies.c.book == traces.c.book, bodies.c.uid == traces.c.uid)
         query = update(traces).where(traces.c.state == "learned", has_body)
-        with self._db.write() as connection:
+        with self._db.write(self._book) as connection:
             for uid in uids:
                 values = {"state": "waiting", "revision": traces.c.revision + 1, "changed_at": now()}
-                connection.execute(query.where(*self._is(uid)).values(values))
+                self._make_waiting(connection, query.where(*self._is(uid)).values(values))
 
     def expire(self) -> None:
         """Drop the bodies of traces that were settled 30 days ago. Their ids stay, so they are not learned again."""
@@ -239,8 +242,9 @@ class Inbox:
         old = select(traces.c.uid).where(
             traces.c.book == self._book, traces.c.state.in_(["learned", "kept"]), traces.c.changed_at < cutoff
         )
-        with self._db.write() as connection:
+        with self._db.write(self._book) as connection:
             connection.execute(delete(bodies).where(bodies.c.book == self._book, bodies.c.uid.in_(old)))
+            self._db.drop_settled_jobs(connection, self._book)
 
     def erase(self, connection: Connection, uid: str) -> None:
         """Part of forgetting. The id stays, so that reading the same logs does not bring the trace back."""
@@ -254,6 +258,11 @@ class Inbox:
         }
         connection.execute(update(traces).where(*self._is(uid)).values(state="forgotten", **blank))
         connection.execute(delete(bodies).filter_by(book=self._book, uid=uid))
+
+    def _make_waiting(self, connection: Connection, query: Update) -> int:
+        changed = [(row.uid, row.revision) for row in connection.execute(query.returning(traces))]
+        self._db.enqueue(connection, self._book, changed)
+        return len(changed)
 
     def _is(self, uid: str) -> list[ColumnElement[bool]]:
         return [traces.c.book == self._book, traces.c.uid == uid]

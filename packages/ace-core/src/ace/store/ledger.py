@@ -1,11 +1,14 @@
 """What was spent, by day (UTC), book, model and role."""
 
+from collections.abc import Callable
 from dataclasses import asdict, astuple, dataclass, fields
 
-from sqlalchemy import func, select
+from sqlalchemy import Insert, func, select
 
 from ace.store.database import Database, now
 from ace.store.tables import ledger
+
+_RESERVED = ""  # in place of a book's name, so that no book's totals show it
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,38 @@ class Ledger:
         self._book = book
 
     def add(self, spend: Spend, *, model: str, role: str, unattended: bool) -> None:
-        key = {"day": now()[:10], "book": self._book, "model": model, "role": role, "unattended": unattended}
-        sums = {name: ledger.c[name] + amount for name, amount in asdict(spend).items()}
-        query = self._db.insert(ledger).values(**key, **asdict(spend)).on_conflict_do_update(list(key), set_=sums)
+        query = self._adding(spend, day=now()[:10], book=self._book, model=model, role=role, unattended=unattended)
         with self._db.write() as connection:
             connection.execute(query)
+
+    def reserve(self, dollars: float, fits: Callable[[Spend], bool]) -> str | None:
+        """Count a request as unattended spend before it is sent, if it `fits` beside all that is counted so far.
+
+        Returns the day to `release` it from. What a dead process reserved stays, as it was probably billed.
+        """
+        day = now()[:10]
+        with self._db.write() as connection:
+            connection.execute(self._reserving(day, 0))  # locks the row, so that reservations take turns
+            counted = connection.execute(select(*_SUMS).select_from(ledger).filter_by(day=day, unattended=True)).one()
+            if not fits(_spend(*counted)):
+                return None
+            connection.execute(self._reserving(day, dollars))
+        return day
+
+    def release(self, dollars: float, day: str) -> None:
+        with self._db.write() as connection:
+            connection.execute(self._reserving(day, -dollars))
+
+    def _reserving(self, day: str, dollars: float) -> Insert:
+        return self._adding(Spend(cost=dollars), day=day, book=_RESERVED, model="", role="", unattended=True)
+
+    def _adding(self, spend: Spend, **key: str | bool) -> Insert:
+        sums = {name: ledger.c[name] + amount for name, amount in asdict(spend).items()}
+        return (
+            self._db.insert(ledger)
+            .values(**key, **asdict(spend))
+            .on_conflict_do_update(index_elements=list(key), set_=sums)
+        )
 
     def total(self) -> Spend:
         return self._sum(book=self._book)

@@ -29,4 +29,4 @@ class Notes:
                 connection.execute(delete(notes).filter_by(book=self._book, key=key))
             else:
                 query = self._db.insert(notes).values(book=self._book, key=key, value=value)
-                connection.execute(query.on_conflict_do_update(["book", "key"], set_={"value": value}))
+                connection.execute(query.on_conflict_do_update(index_elements=["book", "key"], set_={"value": value}))

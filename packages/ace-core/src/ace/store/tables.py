@@ -1,6 +1,8 @@
 """The current layout. Any change to it needs an entry in `migrations.UPGRADES`."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, LargeBinary, MetaData, Table
+
+from ace.store.columns import JSON, Integer, Text
 
 metadata = MetaData()
 
@@ -62,7 +64,7 @@ changes = Table(
     Column("skill_id", Text, nullable=False),
     Column("type", Text, nullable=False),
     Column("operation", JSON, nullable=False),
-    Column("before", JSON(none_as_null=True)),
+    Column("before", JSON),
     Index("ace_changes_by_skill", "book", "skill_id"),
 )
 

@@ -1,13 +1,17 @@
-"""Who drains an inbox: one holder at a time, under an operating-system lock that dies with its process."""
+"""Who drains an inbox: one holder at a time, under a file lock or a server's lock that dies with its process."""
 
 import hashlib
 import threading
 import weakref
+from typing import TYPE_CHECKING, cast
 
 from filelock import FileLock, Timeout
 
 from ace.forks import reset_now_and_after_fork
 from ace.store.database import Database
+
+if TYPE_CHECKING:
+    from ace.store.postgres import PostgresDatabase
 
 
 class _MemoryLock:
@@ -22,9 +26,14 @@ _memory_locks: weakref.WeakKeyDictionary[Database, _MemoryLock] = weakref.WeakKe
 
 
 class Turn:
-    """Threads that share this object share the turn. Each `take` that succeeds needs one `release`."""
+    """Threads that share this object share the turn. Each `take` that succeeds needs one `release`.
 
-    def __init__(self, database: Database, book: str) -> None:
+    On a server, workers hold a `shared` turn: together, but never beside a process that drains the inbox.
+    """
+
+    def __init__(self, database: Database, book: str, *, shared: bool = False) -> None:
+        self._book, self._shared = book, shared
+        self._server = cast("PostgresDatabase", database).turns if database.is_server else None
         digest = hashlib.sha256(book.encode()).hexdigest()[:12]
         self._path = f"{database.path}.{digest}.lock" if database.path else None
         self._memory = _memory_locks.setdefault(database, _MemoryLock())
@@ -38,10 +47,7 @@ class Turn:
     def take(self) -> bool:
         """Never waits: False means that another holder is learning."""
         with self._guard:
-            try:
-                if not self._holders and not (self._file or self._memory.lock).acquire(blocking=False):
-                    return False
-            except Timeout:
+            if not self._holders and not self._acquire():
                 return False
             self._holders += 1
             return True
@@ -49,5 +55,17 @@ class Turn:
     def release(self) -> None:
         with self._guard:
             self._holders -= 1
-            if not self._holders:
+            if self._holders:
+                return
+            if self._server:
+                self._server.release(self._book)
+            else:
                 (self._file or self._memory.lock).release()
+
+    def _acquire(self) -> bool:
+        if self._server:
+            return self._server.acquire(self._book, shared=self._shared)
+        try:
+            return bool((self._file or self._memory.lock).acquire(blocking=False))
+        except Timeout:
+            return False

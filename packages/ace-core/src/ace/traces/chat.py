@@ -2,11 +2,12 @@
 
 import json
 
+from ace.text import storable
 from ace.traces import messages as chat
 from ace.traces.failures import holds_failure, reports_failure
 from ace.traces.messages import Fields
 from ace.traces.pieces import Piece, Rank, compact
-from ace.traces.plain import Json, as_text, is_empty, storable
+from ace.traces.plain import Json, as_text, is_empty
 
 _RANKS = {"system": Rank.SYSTEM, "user": Rank.USER}
 _CALL_ID_KEYS = ("call_id", "tool_call_id", "tool_call_ids", "tool_use_id", "toolCallId", "id")

@@ -12,6 +12,7 @@ from collections.abc import Collection, Mapping, Set
 from typing import Any, TypeAlias
 
 from ace.errors import TraceError
+from ace.text import storable
 
 Json: TypeAlias = "dict[str, Json] | list[Json] | str | int | float | bool | None"
 
@@ -21,7 +22,6 @@ MAX_TRACE_DEPTH = 200
 REDACTED = "[REDACTED]"
 
 _VALUE_SIZE = 16
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _DATA_URL = re.compile(r"data:([\w.+-]{1,40}/[\w.+-]{1,80});base64,[A-Za-z0-9+/]{64,}+={0,2}")
 _BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]++={0,2}\s*")
 _MEDIA_PREFIXES = ("iVBORw0KGgo", "/9j/", "R0lGOD", "UklGR", "JVBERi0")  # PNG, JPEG, GIF, WebP or WAV, PDF
@@ -46,11 +46,6 @@ def too_deep() -> TraceError:
 
 def too_large() -> TraceError:
     return TraceError(f"The trace has more than {MAX_TRACE_SIZE:,} characters, so it was not taken. Split it.")
-
-
-def storable(text: str) -> str:
-    """Replace NULs and lone surrogates, which PostgreSQL and UTF-8 refuse."""
-    return text if text.isascii() and "\0" not in text else _UNSTORABLE.sub("\ufffd", text)
 
 
 def unused_key(key: str, taken: Collection[str]) -> str:

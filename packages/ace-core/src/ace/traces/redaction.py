@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
+from ace.text import storable
 from ace.traces.patterns import contextual_secrets
-from ace.traces.plain import REDACTED, Json, storable, unused_key
+from ace.traces.plain import REDACTED, Json, unused_key
 from ace.traces.scanner import Span, provider_keys
 from ace.traces.secret_names import Secrecy, environment_secrets, is_secret, looks_generated, secrecy_of
 
