@@ -19,7 +19,7 @@ from ace.cli.common import (
     plural,
     say,
 )
-from ace.cli.review import follow_config, note_pending
+from ace.cli.review import note_pending
 from ace.cli.skills import print_skill
 from ace.cli.spending import approve, command_roles, estimate, make_ready, metered
 from ace.cli.versions import print_changes
@@ -69,7 +69,6 @@ def dedupe(
         approve(expected, max_cost)
         make_ready(role)
         note(f"Judging {plural(len(nomination.groups), 'group')} of similar skills.")
-    follow_config(book)
     start, stopped = book.version, None
     with metered(book, max_cost) as meter:
         try:

@@ -12,12 +12,6 @@ if TYPE_CHECKING:
     from ace.skillbook import Skillbook, SkillChange
 
 
-def follow_config(book: "Skillbook") -> None:
-    from ace.steps.tail import start_review_if_configured
-
-    start_review_if_configured(book)
-
-
 def note_pending(book: "Skillbook") -> None:
     if pending := book.review.pending():
         note(f"Agents do not see {plural(len(pending), 'change')} until `ace review` approves.", "yellow")

@@ -101,7 +101,7 @@ async def remove_skill(ctx: RunContext[Curation], sources: list[int], skill_id: 
 
 
 async def tag_skill(ctx: RunContext[Curation], sources: list[int], skill_id: str, delta: Literal[1, 0, -1]) -> Result:
-    """Count the runs for (1) or against (-1) a skill."""
+    """Count the runs for (1), against (-1) or as neutral to (0) a skill."""
     skill_id = ctx.deps.skill(skill_id).id
     return ctx.deps.change(sources, UpdateOperation("TAG", skill_id=skill_id, metadata={"delta": delta}))
 
