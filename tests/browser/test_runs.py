@@ -159,7 +159,9 @@ def test_a_large_book_gives_the_lessons_of_the_site(chromium):
     book = Skillbook()
     texts = [(f"Booking a cheap flight to Rome on air{n}.com", "Sort the flights by price.") for n in range(20)]
     texts += [(f"Filling form{n}", "Use the keyboard.") for n in range(300)]
-    texts.append(("A banner covers skyhop.com", "Dismiss it."))
+    texts.append(
+        ("A banner covers skyhop.com", "Dismiss it with the small cross in its corner before anything else is clicked.")
+    )
     book.apply_update(UpdateBatch("", [UpdateOperation("ADD", "context", when, [], do) for when, do in texts]))
     task, llm = "Book a cheap flight to Rome, sorted by price", Model()
     assert "skyhop" not in book.as_prompt(task, 200)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from typing import Any, TypeVar, Unpack
 
 from ace import InputError, Learner, LearnerOptions
-from ace_browser_use.result import BrowserResult, to_trace
+from ace_browser_use.result import to_trace
 from ace_browser_use.running import AnyAgent, Judge, Run, judged
 
 AgentT = TypeVar("AgentT", bound=AnyAgent)
@@ -99,18 +99,21 @@ class _Attachment:
         return run
 
     async def _end(self, run: Run) -> None:
-        result = None
+        trace = None
         try:
             if self.judge:
                 result = await judged(await asyncio.to_thread(run.result, None), self.judge)
+                trace = await asyncio.to_thread(to_trace, result)
+            else:
+                trace = await asyncio.to_thread(lambda: to_trace(run.result(None)))
         except Exception:
-            logger.exception("Could not judge this run.")
-        finally:
-            await asyncio.shield(asyncio.to_thread(self._record, run, None, result))
+            logger.exception("Could not read this run's history.")
+        finally:  # also if cancelled; and last, so that the host does not compete with the write
+            self._record(run, None, trace)
 
-    def _record(self, run: Run, error: BaseException | None, result: BrowserResult | None = None) -> None:
+    def _record(self, run: Run, error: BaseException | None, trace: dict[str, Any] | None = None) -> None:
         try:
-            trace = to_trace(result or run.result(error))
+            trace = trace or to_trace(run.result(error))
             self.trace_id = self.learner.record(trace, prompt=run.given, source="browser-use", wait=False)
         except Exception:
             logger.exception("Could not record this run.")
