@@ -10,12 +10,11 @@ from typing import IO, TYPE_CHECKING
 import typer
 
 from ace.cli.common import emit_json, note, open_book, plural, say
-from ace.cli.dedupe import consolidate_at_end
 from ace.cli.review import note_pending
 from ace.cli.spending import approve, command_roles, estimate_learning, make_ready, metered, progress
 from ace.cli.versions import print_changes
 from ace.errors import LearningPausedError, TraceError
-from ace.runners.consolidation import dedupe_by_default
+from ace.runners.consolidation import consolidate_at_end, dedupe_by_default
 from ace.runners.trace_analyser import TraceAnalyser, is_pause
 from ace.skillbook import Skillbook, SkillChange
 from ace.store import DEFAULT_STORE, Spend, store_exists
@@ -24,6 +23,7 @@ from ace.traces import PreparedTrace, ReadProblem, prepare
 
 if TYPE_CHECKING:
     from ace.roles import Roles
+    from ace.runners.options import ModelChoice
 
 _BATCH_TOKENS = 1_000_000
 _PROBLEMS_SHOWN = 50
@@ -53,7 +53,13 @@ class LearnResult:
         """Print the result, and exit with 1 if some work failed or was left."""
         if as_json:
             emit_json(self.to_dict())
-        elif self.dry_run:
+        else:
+            self.print()
+        if self.failed or self.stopped:
+            raise typer.Exit(1)
+
+    def print(self) -> None:
+        if self.dry_run:
             say(f"Would learn {plural(self.waiting, 'trace')} and skip {self.skipped:,}: about {self.estimate}.")
         else:
             print_changes(self.changes)
@@ -64,8 +70,6 @@ class LearnResult:
             say(f"Spent {self.spend}.")
             if self.failed > len(self.problems):
                 note("`ace status` says why traces failed, and `ace learn --retry-failed` tries them again.")
-        if self.failed or self.stopped:
-            raise typer.Exit(1)
 
 
 @dataclass
@@ -74,7 +78,7 @@ class LearnJob:
 
     store: str | None = None
     name: str = "default"
-    model: str | None = None
+    model: "ModelChoice | None" = None
     base_url: str | None = None
     concurrency: int | None = None
     max_cost: float | None = None
@@ -82,6 +86,9 @@ class LearnJob:
     epochs: int = 1
     again: bool = False
     retry_failed: bool = False
+    # For unattended runs, where nobody can accept an estimate or the local model.
+    daily_limit: float | None = None
+    record_only: bool = False
 
     def run(self, traces: Iterable[object]) -> LearnResult:
         """Nothing is stored until all is read and the estimate is accepted. `traces` may hold `ReadProblem`s."""
@@ -98,15 +105,15 @@ class LearnJob:
             for state in ("waiting", "failed") if self.retry_failed else ("waiting",):
                 due |= {record.uid: record.tokens for record in book.inbox.records(state)}
             sizes = [*due.values(), *list((given | due).values()) * (self.epochs - 1)]
-            roles = command_roles(self.model, self.base_url) if sizes else None
+            roles = command_roles(self.model, self.base_url) if sizes and not self.record_only else None
             result.estimate = estimate_learning(roles, sizes) if roles else Spend()
             if self.dry_run:
                 result.waiting, result.skipped = len(due), result.skipped + len(given.keys() - due.keys())
                 result.failed = len(result.problems)
                 return result
-            if due:
+            if due and roles:
                 note(f"To learn: {plural(len(due), 'trace')}, for about {result.estimate}.")
-            approve(result.estimate, self.max_cost)
+            approve(result.estimate, self.daily_limit if self.max_cost is None else self.max_cost)
             if given and not exists:
                 book = open_book(self.store, self.name, create=True)
             for batch in _batches(spool):
@@ -167,7 +174,7 @@ class LearnJob:
             dedupe=dedupe_by_default(),
         )
         start, tagged = book.version, set()
-        with metered(book, self.max_cost) as meter, progress("Learning", total, meter) as advance:
+        with metered(book, self.max_cost, self.daily_limit) as meter, progress("Learning", total, meter) as advance:
             for epoch in range(1, self.epochs + 1):
                 if epoch > 1:
                     book.inbox.requeue(uids)

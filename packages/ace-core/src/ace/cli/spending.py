@@ -11,13 +11,14 @@ if TYPE_CHECKING:
     from ace.providers.meter import Meter
     from ace.roles import Roles
     from ace.roles.role import Role
+    from ace.runners.options import ModelChoice
     from ace.skillbook import Skillbook
     from ace.store import Spend
 
 ASK_ABOVE = 5.0
 
 
-def command_roles(model: str | None, base_url: str | None) -> "Roles":
+def command_roles(model: "ModelChoice | None", base_url: str | None) -> "Roles":
     """The named model, else the one in `.env` or `ace.toml`, else the local one. Nothing is loaded yet."""
     from ace.providers.config import load_env
     from ace.runners.options import roles_from
@@ -70,10 +71,10 @@ def approve(expected: "Spend", max_cost: float | None) -> None:
 
 
 @contextmanager
-def metered(book: "Skillbook", max_cost: float | None) -> Iterator["Meter"]:
+def metered(book: "Skillbook", max_cost: float | None, daily_limit: float | None = None) -> Iterator["Meter"]:
     from ace.providers.meter import Meter, current_meter
 
-    meter = Meter(book.ledger, max_cost=max_cost)
+    meter = Meter(book.ledger, max_cost=max_cost, daily_limit=daily_limit)
     token = current_meter.set(meter)
     try:
         yield meter

@@ -1,0 +1,171 @@
+"""One turn through OpenClaw's command line."""
+
+import json
+import logging
+import math
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import threading
+import uuid
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ace import ACEStepContext, PipelineCancelled, SkillPrompt, cancel_token_var
+from ace.errors import ACEError, InputError, TraceError
+from ace.text import clip, printable
+from ace.traces import redact
+from ace_openclaw.home import Home
+from ace_openclaw.messages import Entry, fields_of
+from ace_openclaw.turns import Turn
+
+StrPath = str | os.PathLike[str]
+
+GRACE_SECONDS = 60.0  # OpenClaw keeps the time itself, but only once it has started
+_STOP_SECONDS = 5.0
+
+logger = logging.getLogger("ace")
+
+
+@dataclass
+class OpenClawResult:
+    """`success` says that the turn ended without an error, not that it was right.
+
+    `turn` has the tool calls, from OpenClaw's session. It is None if that cannot be read, as with a remote gateway.
+    """
+
+    task: str
+    success: bool
+    output: str = ""
+    error: str | None = None
+    returncode: int = 0
+    session_id: str | None = None
+    model: str | None = None
+    usage: Entry = field(default_factory=dict)
+    turn: Turn | None = None
+
+
+class OpenClawExecuteStep:
+    """Run the task, with the skills before it, in a session of its own. The reply is never delivered to a chat."""
+
+    requires = frozenset({"sample", "skillbook"})
+    provides = frozenset({"trace", "injected_skill_ids"})
+
+    def __init__(
+        self,
+        agent: str = "main",
+        *,
+        local: bool = False,
+        model: str | None = None,
+        timeout: float = 600,
+        state_dir: StrPath | None = None,
+        command: StrPath | Sequence[StrPath] = "openclaw",
+    ) -> None:
+        words = [command] if isinstance(command, str | os.PathLike) else command
+        program, *arguments = (os.fspath(word) for word in words)
+        if (found := shutil.which(program)) is None:
+            raise InputError(f"There is no command {program}. Install OpenClaw, or give its path as `command`.")
+        self.agent, self.timeout, self.home = agent, timeout, Home.find(state_dir)
+        options = ["--agent", agent, "--json", "--timeout", str(math.ceil(timeout))]
+        options += ["--local"] * local + (["--model", model] if model else [])
+        self._command = [found, *arguments, "agent", *options]
+        self._environment = {"OPENCLAW_STATE_DIR": str(self.home.path)} if state_dir else {}
+        self._alone = threading.Lock() if local else nullcontext()  # a local run holds the whole state folder
+
+    def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
+        question, context = getattr(ctx.sample, "question", ctx.sample), getattr(ctx.sample, "context", "")
+        if not isinstance(question, str) or not question.strip():
+            raise InputError(f"A task is some text or a Sample, not {clip(repr(ctx.sample), 40)}.")
+        task = f"{context}\n\n{question}" if context else question
+        key = f"agent:{self.agent}:ace-{uuid.uuid4().hex}"
+        with self._alone:
+            skills = ctx.skillbook.as_prompt(task) if ctx.skillbook else SkillPrompt()
+            result = self._run(task, f"{skills}\n\n{task}" if skills else task, key)
+        self._add_turn(result, key)
+        metadata = {**ctx.metadata, "result": result}
+        return ctx.replace(trace=result, injected_skill_ids=skills.skill_ids, metadata=metadata)
+
+    def _run(self, task: str, message: str, key: str) -> OpenClawResult:
+        """Through files: other users can read a command line, and a process that the agent left can hold a pipe."""
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            given, out, err = (Path(folder, name) for name in ("message.txt", "out", "err"))
+            given.write_bytes(message.encode(errors="replace"))
+            command = [*self._command, "--session-key", key, "--message-file", str(given)]
+            with out.open("wb") as stdout, err.open("wb") as stderr:
+                environment = os.environ | self._environment
+                process = subprocess.Popen(
+                    command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, env=environment
+                )
+            if (status := self._wait(process)) is None:
+                error = f"OpenClaw was stopped after {self.timeout:g} seconds."
+                return OpenClawResult(task, False, error=error, returncode=process.returncode)
+            if (reply := _last_object(out.read_text("utf-8", "replace"))) is None:  # no turn to learn from
+                said = redact(err.read_text("utf-8", "replace")).strip()[-500:]
+                raise ACEError(f"OpenClaw exited with status {status} and gave no result. {printable(said)}")
+            return parse_result(task, reply, status)
+
+    def _wait(self, process: "subprocess.Popen[bytes]") -> int | None:
+        """None if time ran out. However this ends, the process has ended too."""
+        token = cancel_token_var.get(None)
+        unsubscribe = token.on_cancel(process.terminate) if token else None
+        try:
+            status = process.wait(self.timeout + GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            status = None
+        finally:
+            if unsubscribe:
+                unsubscribe()
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_STOP_SECONDS)
+            process.kill()
+            process.wait()
+        if token and token.is_cancelled:
+            raise PipelineCancelled("The run was cancelled during OpenClaw's turn.")
+        return status
+
+    def _add_turn(self, result: OpenClawResult, key: str) -> None:
+        cause = f"Its session is not under {self.home.path}; give `state_dir`."
+        try:
+            result.turn = self.home.last_turn(self.agent, result.session_id, key, _warn)
+        except (TraceError, OSError) as error:
+            cause = str(error)
+        if result.turn is None:
+            logger.warning("This run is learned without its tool calls. %s", cause)
+        elif result.turn.error and not result.success:
+            result.error = result.turn.error  # the provider's own words, which the command line rewords
+
+
+def _warn(problem: object) -> None:
+    logger.warning("%s", problem)
+
+
+def parse_result(task: str, reply: Entry, status: int) -> OpenClawResult:
+    """From any shape that `--json` has. Older versions exit with 0 after a model error, and give it as the reply."""
+    body = fields_of(reply.get("result")) or reply
+    meta = fields_of(body.get("meta"))
+    run = fields_of(meta.get("agentMeta")) or body
+    first = next((text for each in body.get("payloads") or () if (text := fields_of(each).get("text"))), "")
+    text = str(meta.get("finalAssistantVisibleText") or body.get("final") or first)
+    result = OpenClawResult(task, True, text, None, status, run.get("sessionId"), run.get("model"))
+    result.usage = fields_of(run.get("usage"))
+    refused = status != 0 or reply.get("ok") is False or reply.get("status", "ok") != "ok"
+    if refused or meta.get("aborted") or meta.get("stopReason") == "error":
+        error = fields_of(reply.get("error")).get("message") or reply.get("error")
+        result.success, result.output = False, ""
+        result.error = str(error or text or reply.get("summary") or "The turn did not finish.")
+    return result
+
+
+def _last_object(output: str) -> Entry | None:
+    """A plugin can print lines of its own around the result."""
+    for start in reversed([line.start() for line in re.finditer(r"^\{", output, re.MULTILINE)]):
+        with suppress(ValueError):
+            found: Entry = json.JSONDecoder().raw_decode(output, start)[0]
+            if found.keys() & {"payloads", "ok", "runId"}:
+                return found
+    return None

@@ -1,0 +1,56 @@
+"""Sessions as JSON Lines, one to a file: OpenClaw up to 2026.7.1."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ace.traces import ReadProblem
+from ace_openclaw.messages import Entry, fields_of
+from ace_openclaw.turns import Turn, turns_of
+
+OnProblem = Callable[[ReadProblem], object]
+
+INDEX = "sessions.json"
+
+
+def parse_entry(line: str) -> Entry | None:
+    """OpenClaw has been seen to leave stray characters before an entry."""
+    with suppress(ValueError, RecursionError):
+        entry: Entry = json.loads(line[line.index("{") :])
+        return entry if "type" in entry else None
+    return None
+
+
+def session_id_in(head: bytes, path: Path) -> str | None:
+    """None if these are not the first bytes of a session. Without its header, the file's name gives the id."""
+    for line in head.decode(json.detect_encoding(head), errors="replace").split("\n")[:20]:
+        entry = parse_entry(line) or {}
+        if entry.get("type") == "session" and entry.keys() >= {"id", "timestamp"} and entry.keys() & {"cwd", "version"}:
+            return str(entry["id"])
+        if entry.get("type") == "message" and "parentId" in entry and "role" in fields_of(entry.get("message")):
+            return path.name.partition(".")[0]
+    return None
+
+
+def session_keys(folder: Path) -> dict[str, str]:
+    """Each session's key by its id, as far as the folder's index says."""
+    with suppress(OSError, ValueError):
+        index = fields_of(json.loads((folder / INDEX).read_bytes()))
+        return {str(fields_of(session).get("sessionId")): key for key, session in index.items()}
+    return {}
+
+
+def file_turns(path: Path, session_id: str, session_key: str, on_problem: OnProblem) -> list[Turn]:
+    return turns_of(_entries(path, on_problem), session_id, session_key)
+
+
+def _entries(path: Path, on_problem: OnProblem) -> Iterator[Entry]:
+    with path.open("rb") as raw:
+        encoding = json.detect_encoding(raw.read(4))
+    with path.open(encoding=encoding, errors="replace") as file:
+        for number, line in enumerate(file, 1):
+            if entry := parse_entry(line):
+                yield entry
+            elif line.strip() and line.endswith("\n"):  # a last line without its end is still being written
+                on_problem(ReadProblem(path, number, "It is not an entry of a session, and was skipped."))
