@@ -1,0 +1,146 @@
+"""A session is a named book, and the runners on it for as long as it is in use."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from ace.errors import ModelSetupError
+from ace.mcp.errors import ToolError
+from ace.mcp.requests import SessionConfig
+from ace.mcp.shared import NO_MODEL, Shared
+from ace.runners import ACELiteLLM, Learner
+from ace.runners.consolidation import dedupe_by_default
+from ace.skillbook import Skillbook
+
+if TYPE_CHECKING:
+    from ace.roles import Roles
+
+_NOTE = "ace.mcp.session"
+_ANSWERS_KEPT = 8
+
+
+class Session:
+    """Making one costs nothing. Its methods block, and are for worker threads."""
+
+    def __init__(self, name: str, shared: Shared) -> None:
+        self.name, self.settings = name, shared.settings
+        self.learning = asyncio.Lock()
+        self.answers: deque[dict[str, Any]] = deque(maxlen=_ANSWERS_KEPT)
+        self.calls = 0
+        self.expiry: asyncio.TimerHandle | None = None
+        self._shared = shared
+        self._lock = threading.RLock()
+        self._book: Skillbook | None = None
+        self._config: SessionConfig | None = None
+        self._runner: ACELiteLLM | None = None
+        self._learner: Learner | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._book is not None
+
+    def book(self, *, create: bool = True) -> Skillbook:
+        """In safe mode, a session that is not in the store lives in memory only."""
+        if self._book is not None:
+            return self._book
+        with self._lock:
+            if self._book is None:
+                lasting = create and not self.settings.safe_mode
+                book = Skillbook(self._shared.database(create=lasting), self.name)
+                if not (book.version or book.notes.get(_NOTE) is not None or book.inbox.has_waiting()):
+                    if not create:
+                        message = f"There is no session {self.name}. Asking, learning or loading starts one."
+                        raise ToolError("SESSION_NOT_FOUND", message, session_id=self.name)
+                    if lasting:
+                        book.notes.set(_NOTE, {})
+                self._book = book
+            return self._book
+
+    def roles(self, given: SessionConfig | None = None) -> "Roles | None":
+        """The first use settles the models. They are stored, so that expiry does not send a session elsewhere."""
+        with self._lock:
+            notes = self.book().notes
+            config = self._config or given or SessionConfig.model_validate(notes.get(_NOTE) or {})
+            roles = self._shared.roles(config)
+            if roles and self._config is None:
+                if given and not self.settings.safe_mode:
+                    notes.set(_NOTE, given.model_dump())
+                self._config, self._learner = config, None
+            return roles
+
+    def named_roles(self, given: SessionConfig | None) -> "Roles":
+        if (roles := self.roles(given)) is None:
+            raise ModelSetupError(NO_MODEL)
+        return roles
+
+    def runner(self, given: SessionConfig | None) -> ACELiteLLM:
+        with self._lock:
+            if self._runner is None:
+                roles = self.named_roles(given)
+                self._runner = ACELiteLLM(
+                    roles.agent.client,
+                    agent=roles.agent,
+                    reflector=roles.reflector,
+                    skill_manager=roles.skill_manager,
+                    skillbook=self.book(),
+                    dedupe=dedupe_by_default(),
+                )
+            return self._runner
+
+    def learner(self) -> Learner:
+        """At its first use, it takes up whatever waits in the book."""
+        with self._lock:
+            if self._learner is None:
+                roles = self.roles()
+                self._learner = Learner(
+                    skillbook=self.book(),
+                    reflector=roles.reflector if roles else None,
+                    skill_manager=roles.skill_manager if roles else None,
+                    daily_limit=self.settings.daily_limit,
+                )
+            return self._learner
+
+    def resume(self) -> None:
+        """Once the model has answered again, learn in the background what an outage or a time-out left."""
+        if self.book().inbox.has_waiting():
+            with self._lock:
+                self._learner = None  # a new one does not sit out the old one's pause
+                self.learner().wait(0)
+
+
+class Sessions:
+    """Those in memory, least recently used first. Only the server's event loop touches this."""
+
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._live: dict[str, Session] = {}
+
+    @contextmanager
+    def using(self, name: str) -> Iterator[Session]:
+        settings = self._shared.settings
+        session = self._live.pop(name) if name in self._live else Session(name, self._shared)
+        self._live[name] = session
+        session.calls += 1
+        if session.expiry:
+            session.expiry.cancel()
+        try:
+            yield session
+        finally:
+            session.calls -= 1
+            if not session.calls and session.is_open:
+                session.expiry = asyncio.get_running_loop().call_later(settings.session_ttl_seconds, self._drop, name)
+            elif not session.calls:
+                self._drop(name)
+            if len(self._live) > settings.max_sessions and (idle := next(self._idle(), None)):
+                self._drop(idle)
+
+    def _idle(self) -> Iterator[str]:
+        return (name for name, session in self._live.items() if not session.calls)
+
+    def _drop(self, name: str) -> None:
+        """Learning in the background goes on: its thread holds what it needs."""
+        if expiry := self._live.pop(name).expiry:
+            expiry.cancel()

@@ -1,0 +1,217 @@
+"""The tools. Each blocks, and runs on a worker thread in a context of its own."""
+
+import itertools
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ace.errors import ACEError
+from ace.mcp import paths, requests
+from ace.mcp.errors import ToolError, tool_error
+from ace.mcp.sessions import Session
+from ace.mcp.settings import MAX_SAMPLES
+from ace.mcp.shared import NO_MODEL
+from ace.protocols import Sample, SimpleEnvironment
+from ace.providers.meter import Meter, current_meter
+from ace.runners.trace_analyser import is_pause
+from ace.skillbook import Skillbook, SkillPrompt
+from ace.traces import prepare, warm_up
+from ace_pipeline import cancel_token_var
+
+Reply = dict[str, object]
+
+_SOURCE = "mcp"
+_WAITS = "What was recorded waits in the session's inbox."
+
+
+@dataclass(frozen=True)
+class Tool:
+    """`run`'s docstring is the description. `before` runs first, outside the session's queue for learning."""
+
+    request: type[requests.Request]
+    run: Callable[[Session, Any], Reply]
+    kind: Literal["reads", "asks", "records", "learns", "files"]
+    before: Callable[[Session, Any], None] | None = None
+
+
+def ask(session: Session, request: requests.Ask) -> Reply:
+    """Have the server's model answer a question, using the session's skills."""
+    _check_length(session, "question", request.question, request.context)
+    book = session.book()
+    current_meter.set(Meter(book.ledger))
+    if session.settings.safe_mode:  # the runner would count a use of each skill
+        agent = session.named_roles(request.session_config).agent
+        output = agent.generate(question=request.question, context=request.context, skillbook=book)
+        return {"answer": output.final_answer, "skill_count": _count(book)}
+    answer = session.runner(request.session_config).ask(request.question, request.context)
+    session.answers.append(answer.trace)
+    return {"answer": str(answer), "skill_count": _count(book)}
+
+
+def check_samples(session: Session, request: requests.LearnSamples) -> None:
+    count, most = len(request.samples), min(session.settings.max_samples_per_call, MAX_SAMPLES)
+    if count > most:
+        message = f"A call takes {most} samples, not {count}. Nothing was learned. Send them in parts."
+        raise ToolError("VALIDATION_ERROR", message, sample_count=count, max_samples_per_call=most)
+    for index, sample in enumerate(request.samples):
+        _check_length(session, f"samples[{index}]", sample.question, sample.context)
+
+
+def learn_samples(session: Session, request: requests.LearnSamples) -> Reply:
+    """Have the server's model answer each sample, and learn from how that compares with its ground truth."""
+    runner, book = session.runner(request.session_config), session.book()
+    samples = [Sample(each.question, each.context, each.ground_truth) for each in request.samples]
+    session.learner().wait()  # or it would take up these samples too, and they would be paid for twice
+    before = _start_learning(session)
+    results = runner.learn(samples, SimpleEnvironment(), request.epochs, cancel_token=cancel_token_var.get(None))
+    errors = [result.error for result in results if result.error]
+    if errors and len(errors) == len(results):
+        raise tool_error(errors[0], _WAITS if book.inbox.has_waiting() else "")
+    outcome = {"processed": len(results) - len(errors), "failed": len(errors), **_counts(book, before)}
+    if errors:
+        return {**outcome, "error": tool_error(errors[0]).to_dict()}
+    session.resume()
+    return outcome
+
+
+def record_feedback(session: Session, request: requests.LearnFeedback) -> None:
+    """First of all, so that neither a time-out nor a missing model loses it."""
+    texts = (request.question, request.answer, request.feedback, request.context, request.ground_truth or "")
+    _check_length(session, "feedback", *texts)
+    session.roles(request.session_config)
+    inbox, trace = session.book().inbox, prepare(_feedback_trace(session, request))
+    known = inbox.get(trace.identity.uid)
+    inbox.record(trace, again=known is not None and known.state == "failed")
+
+
+def learn_feedback(session: Session, request: requests.LearnFeedback) -> Reply:
+    """Learn from feedback on the given question and answer."""
+    book, trace = session.book(), _feedback_trace(session, request)
+    before = _start_learning(session)
+    try:
+        runner = session.runner(request.session_config)
+    except ACEError as error:
+        raise tool_error(error, _WAITS) from error
+    (result,) = runner.learn_from_traces([trace], cancel_token=cancel_token_var.get(None))
+    if result.error:
+        raise tool_error(result.error, _WAITS if is_pause(result.error) else "The feedback is listed as failed.")
+    record = book.inbox.get(prepare(trace).identity.uid)
+    if record and record.state == "failed":  # in another learner's hands
+        raise ToolError("PROVIDER_ERROR", f"{record.error} The feedback is listed as failed.")
+    counts = _counts(book, before)
+    session.resume()
+    return {"learned": True, **counts}
+
+
+def _feedback_trace(session: Session, request: requests.LearnFeedback) -> dict[str, object]:
+    """Named by what the caller gave, so a repeated call is learned once. A matching `ask` adds how it got there."""
+    given = request.model_dump(exclude={"session_id", "session_config"})
+    name = uuid.uuid5(uuid.NAMESPACE_OID, ascii(given)).hex
+    exchange = (request.question, request.answer)
+    asked = next((run for run in [*session.answers][::-1] if (run["question"], run["answer"]) == exchange), {})
+    known: dict[str, object] = {key: asked[key] for key in ("context", "reasoning", "skill_ids") if key in asked}
+    stated = {key: value for key, value in given.items() if value}
+    return {**known, **stated, "ace.trace_identity": f"{_SOURCE}:{name}", "ace.revision": 1}
+
+
+def get_skills(session: Session, request: requests.GetSkills) -> Reply:
+    """List the session's skills, oldest first, with totals."""
+    book = session.book(create=False).for_agents()
+    snapshot = book.snapshot()
+    with snapshot.lock:
+        wanted = (skill for skill in snapshot.skills.values() if skill.active or request.include_invalid)
+        skills = [
+            {
+                "id": skill.id,
+                "content": skill.insight or skill.issue,
+                "topic": skill.section,
+                "helpful": skill.helpful_count,
+                "harmful": skill.harmful_count,
+                "neutral": skill.neutral_count,
+            }
+            for skill in itertools.islice(wanted, request.limit)
+        ]
+        return {"stats": book.stats(), "skills": skills}
+
+
+def save(session: Session, request: requests.FileRequest) -> Reply:
+    """Write the session's skills to a JSON file. They are kept between restarts without this."""
+    path, book = paths.resolve_inside_root(request.path, session.settings), session.book(create=False)
+    paths.check_replaceable(path)
+    book.save_to_file(path)
+    return {"path": str(path), "saved_skill_count": _count(book)}
+
+
+def load(session: Session, request: requests.FileRequest) -> Reply:
+    """Replace the session's skills with those of a file."""
+    path = paths.resolve_inside_root(request.path, session.settings)
+    paths.check_readable(path)
+    return {"path": str(path), "skill_count": _count(session.book().import_file(path, replace=True))}
+
+
+def get_prompt(session: Session, request: requests.GetPrompt) -> Reply:
+    """Get the lessons from earlier runs that bear on a task. Call it before you start, and apply those that fit."""
+    _check_length(session, "task", request.task)
+    task = request.task or None
+    prompt = session.book().as_prompt(task) if session.settings.safe_mode else session.learner().prompt(task)
+    return {"prompt": str(prompt), "skill_ids": list(prompt.skill_ids)}
+
+
+def record_trace(session: Session, request: requests.RecordTrace) -> Reply:
+    """Record a finished task, above all if something failed or the user corrected you. It is learned afterwards."""
+    prepare(request.trace)  # the learner would only log what is wrong with it
+    learner, trace_id = session.learner(), uuid.uuid4().hex
+    given = SkillPrompt(skill_ids=request.skill_ids)
+    learner.record(request.trace, prompt=given, success=request.success, trace_id=trace_id, source=_SOURCE)
+    return {"trace_id": trace_id, **_progress(session, session.book().inbox.get(f"{_SOURCE}:{trace_id}") is not None)}
+
+
+def add_feedback(session: Session, request: requests.TraceFeedback) -> Reply:
+    """Add a verdict or a correction that came after a run was recorded. The run is then learned again."""
+    _check_length(session, "feedback", request.feedback, request.ground_truth or "")
+    uid = session.book(create=False).inbox.find(request.trace_id).uid
+    warm_up()  # or the write would wait behind it, unconfirmed
+    stored = session.learner().feedback(
+        uid, request.feedback, ground_truth=request.ground_truth, success=request.success
+    )
+    return {"trace_id": request.trace_id, **_progress(session, stored)}
+
+
+def _progress(session: Session, stored: bool) -> Reply:
+    """`stored` is false while the store is too slow to confirm it. `paused` says why traces are not being learned."""
+    return {"stored": stored, "paused": session.book().inbox.pause_cause() if session.roles() else NO_MODEL}
+
+
+def _start_learning(session: Session) -> int:
+    current_meter.set(Meter(session.book().ledger, daily_limit=session.settings.daily_limit))
+    return _count(session.book())
+
+
+def _count(book: Skillbook) -> int:
+    return int(book.stats()["active_skills"])
+
+
+def _counts(book: Skillbook, before: int) -> Reply:
+    after = _count(book)
+    return {"skill_count_before": before, "skill_count_after": after, "new_skill_count": max(0, after - before)}
+
+
+def _check_length(session: Session, field: str, *texts: str) -> None:
+    count, most = sum(map(len, texts)), session.settings.max_prompt_chars
+    if count > most:
+        message = f"`{field}` and its context have {count:,} characters, past the limit of {most:,}. Shorten them."
+        raise ToolError("VALIDATION_ERROR", message, field=field, char_count=count, max_prompt_chars=most)
+
+
+TOOLS = {
+    "ace.ask": Tool(requests.Ask, ask, "asks"),
+    "ace.learn.sample": Tool(requests.LearnSamples, learn_samples, "learns", check_samples),
+    "ace.learn.feedback": Tool(requests.LearnFeedback, learn_feedback, "learns", record_feedback),
+    "ace.skillbook.get": Tool(requests.GetSkills, get_skills, "reads"),
+    "ace.skillbook.save": Tool(requests.FileRequest, save, "files"),
+    "ace.skillbook.load": Tool(requests.FileRequest, load, "files"),
+    "ace.prompt": Tool(requests.GetPrompt, get_prompt, "reads"),
+    "ace.trace.record": Tool(requests.RecordTrace, record_trace, "records"),
+    "ace.trace.feedback": Tool(requests.TraceFeedback, add_feedback, "records"),
+}
