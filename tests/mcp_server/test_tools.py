@@ -235,3 +235,12 @@ def test_variables(monkeypatch):
     os.environ["ACE_MCP_SAFE_MODE"] = "ture"
     with pytest.raises(ConfigError, match="ACE_MCP_SAFE_MODE"):
         Settings.from_env()
+
+
+async def test_a_store_in_postgresql(server, postgres_url):
+    async with serving(store=postgres_url) as call:
+        await call("skillbook.get", fails="SESSION_NOT_FOUND")
+        await call("learn.feedback", **FEEDBACK)
+        await call("skillbook.save", path="a.json")
+    async with serving(store=postgres_url, safe_mode=True) as call:
+        assert "boil the water" in (await call("prompt"))["prompt"]

@@ -75,6 +75,7 @@ def assistant_step(message: Entry) -> Entry:
 def result_step(message: Entry) -> Entry:
     """`isError` alone misses a command that exits with a status other than 0."""
     details = fields_of(message.get("details"))
-    failed = message.get("isError") is True or details.get("status") == "error" or bool(details.get("exitCode"))
+    exited_badly = details.get("exitCode") not in (None, 0, "0")
+    failed = message.get("isError") is True or details.get("status") == "error" or exited_badly
     result = {"tool_use_id": message.get("toolCallId"), "content": text_of(message), "is_error": failed}
     return {"role": "user", "content": [{"type": "tool_result", **result}]}

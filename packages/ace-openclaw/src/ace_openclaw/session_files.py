@@ -24,7 +24,7 @@ def parse_entry(line: str) -> Entry | None:
 
 def session_id_in(head: bytes, path: Path) -> str | None:
     """None if these are not the first bytes of a session. Without its header, the file's name gives the id."""
-    for line in head.decode(json.detect_encoding(head), errors="replace").split("\n")[:20]:
+    for line in head.decode(json.detect_encoding(head), errors="replace").replace("\r", "\n").split("\n")[:40]:
         entry = parse_entry(line) or {}
         if entry.get("type") == "session" and entry.keys() >= {"id", "timestamp"} and entry.keys() & {"cwd", "version"}:
             return str(entry["id"])

@@ -90,7 +90,7 @@ def turns_of(entries: Iterable[Entry], session_id: str, session_key: str = "") -
     for number, entry in enumerate(entries):
         entry_id, message = str(entry.get("id") or number), fields_of(entry.get("message"))
         turn = turn_at.get(str(entry.get("parentId")), turn)
-        role = message.get("role") if entry.get("type") == "message" else None
+        role = message.get("role")
         if entry.get("type") == "session":
             session_id, turn = str(entry.get("id") or session_id), None
         elif entry.get("type") == "reset":
