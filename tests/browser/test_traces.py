@@ -1,6 +1,7 @@
 import asyncio
 import gzip
 import html
+import io
 import json
 from pathlib import Path
 from urllib.parse import quote, quote_plus
@@ -98,6 +99,11 @@ def test_each_follow_up_is_a_trace():
 )
 def test_other_ways_to_save_give_the_same_trace(content):
     assert read(content) == list(read_traces([SAMPLE]))
+
+
+def test_a_piped_history_is_masked_too(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode())))
+    assert list(read_traces(["-"])) == list(read_traces([SAMPLE]))
 
 
 def test_a_broken_history_is_a_problem_and_the_rest_is_read():

@@ -36,6 +36,7 @@ def test_named_columns_and_metadata():
         (b'{"question": "a"}\n{"answer": "b"}', "line 2 has no question"),
         (b'{"text": "a"}', "--question-column"),
         (b"question,answer\na,1,200\n", "line 2 has more cells"),
+        (b"question,answer\na,1\nExported in May\n", "line 3 is not a row"),
         (b"question\ncaf\xe9", "UTF-8"),
     ],
 )

@@ -1,9 +1,7 @@
 """Lets `ace learn` recognise what `Agent.save_history()` writes."""
 
-import gzip
 import json
 import re
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,6 @@ from ace.traces import MAX_TRACE_SIZE, ReadProblem
 from ace_browser_use.result import Item, result_of, to_trace
 from ace_browser_use.withholding import Withholder
 
-_GZIP = b"\x1f\x8b"
 _SIGNS = [
     re.compile(rf'(?<!\\)"{key}"\s*:', re.IGNORECASE)
     for key in ("history", "model_output", "(?:evaluation_previous_goal|interacted_element)")
@@ -27,19 +24,14 @@ _STATE = ("url", "interacted_element")
 
 def read_history(path: Path, head: bytes) -> Iterable[object] | None:
     """A trace for each task in a saved history. A file may also hold a list of histories, or one a line."""
-    is_packed = head.startswith(_GZIP)
-    try:
-        head = zlib.decompressobj(wbits=31).decompress(head, 64 * 1024) if is_packed else head
-    except zlib.error:
-        return None
     encoding = json.detect_encoding(head)
     start = head.decode(encoding, errors="replace").lstrip()
     is_history = start.startswith(("{", "[")) and all(sign.search(start) for sign in _SIGNS)
-    return _read(path, is_packed, encoding) if is_history else None
+    return _read(path, encoding) if is_history else None
 
 
-def _read(path: Path, is_packed: bool, encoding: str) -> Iterator[object]:
-    with (gzip.open if is_packed else open)(path, "rt", encoding=encoding, errors="replace") as file:
+def _read(path: Path, encoding: str) -> Iterator[object]:
+    with path.open(encoding=encoding, errors="replace") as file:
         text = file.read(MAX_TRACE_SIZE + 1)
     if len(text) > MAX_TRACE_SIZE:
         yield ReadProblem(path, None, f"It has over {MAX_TRACE_SIZE:,} characters. Save one history a file.")

@@ -100,6 +100,8 @@ def _csv_rows(text: str, question_names: Iterable[str]) -> Iterator[Row]:
             raise InputError(
                 f"line {reader.line_num} has more cells than the header. Quote text that has {separator!r}"
             )
+        if len(row) == 1 < len(names) and row[0].strip():
+            raise InputError(f"line {reader.line_num} is not a row of the table. Remove it, or add a {separator!r}")
         if any(cell.strip() for cell in row) and row != header:
             yield f"line {reader.line_num}", dict(zip(header, row, strict=False))
 

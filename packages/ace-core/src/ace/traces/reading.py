@@ -5,11 +5,13 @@ import gzip
 import io
 import json
 import os
+import shutil
 import sys
+import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from ace.errors import TraceError
 from ace.traces.json_layouts import traces_in
@@ -109,17 +111,37 @@ def _is_trace_file(path: Path, readers: list[TraceReader]) -> bool:
 
 
 def _read(path: Path | None, readers: list[TraceReader]) -> Iterator["Json | ReadProblem"]:
-    with path.open("rb") if path else contextlib.nullcontext(sys.stdin.buffer) as file:
+    name = path or _STDIN
+    with contextlib.ExitStack() as stack:
+        file = stack.enter_context(path.open("rb")) if path else sys.stdin.buffer
         head = file.read(_HEAD)
-        if path and path.is_file() and (traces := _adapted(path, head, readers)) is not None:
-            yield from _from_adapter(path, traces)
-            return
+        source = _Source(head, file.read)
+        is_file, is_packed = path is not None and path.is_file(), head.startswith(b"\x1f\x8b")
+        traces = _adapted(path, head, readers) if path and is_file else None
+        if is_packed:
+            source = _Source(b"", gzip.GzipFile(fileobj=io.BufferedReader(source)).read1)
+        if traces is None and readers and (is_packed or not is_file):
+            traces = _adapted_copy(Path(stack.enter_context(tempfile.TemporaryDirectory())), source, readers)
         found = False
-        for item in _from_json(path or _STDIN, head, file):
+        for item in _from_json(name, source) if traces is None else _from_adapter(name, traces):
             found = True
             yield item
-        if not found:
+        if source.failure:
+            yield ReadProblem(name, None, f"It is cut off or damaged ({source.failure}). Only its start was read.")
+        elif not found and traces is None:
             raise TraceError("It is empty. Give a file that holds traces.")
+
+
+def _adapted_copy(folder: Path, source: "_Source", readers: list[TraceReader]) -> Iterable[object] | None:
+    """Adapters read plain files, and some know of secrets in their format. So a pipe or a gzip of theirs is copied."""
+    copy, head = folder / "traces", source.look_ahead()
+    copy.write_bytes(head)
+    if _adapted(copy, head, readers) is None:
+        return None
+    with copy.open("wb") as file:
+        shutil.copyfileobj(source, file)
+    os.utime(copy, (0, 0))  # nothing will be added to it, so its last run is over
+    return _adapted(copy, head, readers)
 
 
 def _adapted(path: Path, head: bytes, readers: list[TraceReader]) -> Iterable[object] | None:
@@ -131,7 +153,7 @@ def _adapted(path: Path, head: bytes, readers: list[TraceReader]) -> Iterable[ob
         raise TraceError(f"An adapter's reader failed on it ({error!r}).") from error
 
 
-def _from_adapter(path: Path, traces: Iterable[object]) -> Iterator["Json | ReadProblem"]:
+def _from_adapter(path: str | Path, traces: Iterable[object]) -> Iterator["Json | ReadProblem"]:
     try:
         for trace in traces:
             try:
@@ -144,15 +166,10 @@ def _from_adapter(path: Path, traces: Iterable[object]) -> Iterator["Json | Read
         yield ReadProblem(path, None, f"An adapter's reader failed ({error!r}). The rest of the file was not read.")
 
 
-def _from_json(path: str | Path, head: bytes, file: IO[bytes]) -> Iterator["Json | ReadProblem"]:
-    source = _Source(head, file.read)
-    if head.startswith(b"\x1f\x8b"):
-        source = _Source(b"", gzip.GzipFile(fileobj=io.BufferedReader(source)).read1)
+def _from_json(path: str | Path, source: "_Source") -> Iterator["Json | ReadProblem"]:
     data = io.BufferedReader(source)
     text = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)), errors="surrogateescape")
-    yield from traces_in(JsonStream(text), path)
-    if source.failure:
-        yield ReadProblem(path, None, f"The file is cut off or damaged ({source.failure}). Only its start was read.")
+    return traces_in(JsonStream(text), path)
 
 
 class _Source(io.RawIOBase):
@@ -166,10 +183,18 @@ class _Source(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
+    def look_ahead(self) -> bytes:
+        """The head, which stays to be read. Only for a source that has not been read yet."""
+        head = b""
+        while len(head) < _HEAD and (more := self.read(_HEAD - len(head))):
+            head += more
+        self._head = io.BytesIO(head)
+        return head
+
     def readinto(self, buffer: "WriteableBuffer", /) -> int:
         view = memoryview(buffer)
         try:
-            data = b"" if self.failure else self._head.read(len(view)) or self._read(len(view))
+            data = self._head.read(len(view)) or (b"" if self.failure else self._read(len(view)))
         except (EOFError, OSError, zlib.error) as error:
             self.failure, data = error, b""
         view[: len(data)] = data

@@ -1,0 +1,47 @@
+"""Runs the benchmarks beside the peer, and writes each one's table between its markers in docs/benchmarks.md."""
+
+import argparse
+import importlib
+import os
+import re
+from pathlib import Path
+
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+QUIET = {"ANONYMIZED_TELEMETRY": "false", "DO_NOT_TRACK": "1", "LANGSMITH_TRACING": "false"}
+OPTIONS = {"large_books": {"full": True}}
+
+
+def figure(value):
+    if not isinstance(value, int | float):
+        return value or ""
+    return f"{value:,.0f}" if abs(value) >= 100 or value == int(value) else f"{value:.3g}"
+
+
+def table(rows):
+    columns = ["ace", *(name for name in ("peer", "bare") if any(row.get(name) is not None for row in rows))]
+    has_peer = "peer" in columns
+    head = ["Case", "Unit", *({"ace": "ACE", "peer": "Peer", "bare": "Without ACE"}[name] for name in columns)]
+    lines = [head + ["Peer / ACE"] * has_peer, ["---"] * 2 + ["--:"] * (len(columns) + has_peer)]
+    for row in rows:
+        ratio = f"{row['peer'] / row['ace']:,.1f}" if row.get("peer") and row["ace"] else ""
+        lines.append([row["case"], row["unit"], *(figure(row.get(name)) for name in columns), *[ratio] * has_peer])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def main():
+    known = re.findall(r"<!-- (\w+) -->", PAGE.read_text(encoding="utf-8"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"All by default: {', '.join(known)}.")
+    parser.add_argument("--peer-python", required=True, help="The Python of an environment with ace-framework 0.13.0.")
+    arguments = parser.parse_args()
+    os.environ.update(QUIET, ACE_EMBEDDINGS="off")
+    for name in arguments.names or known:
+        text = table(importlib.import_module(name).measure(arguments.peer_python, **OPTIONS.get(name, {})))
+        print(f"{name}\n{text}\n", flush=True)
+        before, begin, rest = PAGE.read_text(encoding="utf-8").partition(f"<!-- {name} -->")
+        if begin:
+            PAGE.write_text(f"{before}{begin}\n{text}\n{rest[rest.index(f'<!-- /{name} -->') :]}", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
