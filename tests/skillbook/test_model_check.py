@@ -1,7 +1,9 @@
 """The store against a simple model of it."""
 
+import itertools
+
 from hypothesis import settings, strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from ace import InsightSource, Skillbook
 
@@ -10,10 +12,10 @@ picks = st.integers(0, 50)
 
 
 class Book(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, book=None):
         super().__init__()
-        self.book = Skillbook()
-        self.reader = Skillbook(self.book.database)
+        self.book = book or Skillbook()
+        self.reader = Skillbook(self.book.database, self.book.name)
         self.state, self.votes, self.versions, self.issued = {}, {}, {0: {}}, 0
 
     def pick(self, number):
@@ -74,3 +76,9 @@ class Book(RuleBasedStateMachine):
 
 TestBook = Book.TestCase
 TestBook.settings = settings(max_examples=25, stateful_step_count=25, deadline=None, derandomize=True, database=None)
+
+
+def test_a_durable_store_agrees_too(open_book):
+    names = map(str, itertools.count())
+    fewer = settings(TestBook.settings, max_examples=6)
+    run_state_machine_as_test(lambda: Book(open_book(next(names))), settings=fewer)

@@ -20,6 +20,11 @@ def dollars(spend: Spend) -> float:
     return spend.cost + spend.unpriced_tokens / UNPRICED_TOKENS_PER_DOLLAR
 
 
+def room_needed(role: str, cost: float, limit: float) -> float:
+    """A reflection is wasted unless its curation is affordable too."""
+    return cost + (min(limit / 3, 16 * cost) if role == "reflector" else 0)
+
+
 class Meter:
     """`max_cost` limits this run. `daily_limit` limits all unattended learning in the store, and marks this as such."""
 
@@ -36,16 +41,8 @@ class Meter:
         until, error = self._halts.get(model, (0.0, None))
         if error and time.monotonic() < until:
             raise type(error)(*error.args)
-        cost = dollars(estimate)
-        while cost:
-            limit, spent = await self._tightest_limit()
-            # A reflection is wasted unless its curation is affordable too.
-            needed = cost + (min(limit / 3, 16 * cost) if role == "reflector" else 0)
-            if spent + sum(self._in_flight) + needed <= limit:
-                break
-            if not self._in_flight:
-                raise SpendLimitError(self._refusal(limit, spent))
-            await asyncio.sleep(0.05)
+        if cost := dollars(estimate):
+            await self._wait_for_room(role, cost)
         self._in_flight.append(cost)
 
     async def settle(self, model: str, role: str, estimate: Spend, actual: Spend | None) -> None:
@@ -62,6 +59,15 @@ class Meter:
     def halt(self, model: str, error: LearningPausedError) -> None:
         """After a wrong key or an outage, the run's other requests to that model fail at once for a while."""
         self._halts[model] = (time.monotonic() + _HALT_SECONDS, error)
+
+    async def _wait_for_room(self, role: str, cost: float) -> None:
+        while True:
+            limit, spent = await self._tightest_limit()
+            if spent + sum(self._in_flight) + room_needed(role, cost, limit) <= limit:
+                return
+            if not self._in_flight:
+                raise SpendLimitError(self._refusal(limit, spent))
+            await asyncio.sleep(0.05)
 
     async def _tightest_limit(self) -> tuple[float, float]:
         limits = [(float("inf"), 0.0)]

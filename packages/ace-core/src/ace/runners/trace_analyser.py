@@ -42,16 +42,19 @@ class TraceAnalyser(ACERunner):
         """
         return in_own_context(self._drain(wait_for_turn, epoch, cancel_token))
 
+    def context_of(self, record: TraceRecord, epoch: int = 1) -> ACEStepContext:
+        """What the pipeline takes for a trace that is already in the inbox."""
+        number = next(self._numbers)
+        return ACEStepContext(
+            record, mode="offline", skillbook=self._view, record=record, epoch=epoch, global_sample_index=number
+        )
+
     def _drain(self, wait: bool, epoch: int, token: CancellationToken | None) -> Generator[SampleResult, None, None]:
         inbox = self.skillbook.inbox
         paused = False
 
         def contexts(records: Iterator[TraceRecord]) -> Iterator[ACEStepContext]:
-            for record in takewhile(lambda _: not paused, records):
-                number = next(self._numbers)
-                yield ACEStepContext(
-                    record, mode="offline", skillbook=self._view, record=record, epoch=epoch, global_sample_index=number
-                )
+            return (self.context_of(record, epoch) for record in takewhile(lambda _: not paused, records))
 
         # Look again after each release: others may have recorded, and left the work to us, until that moment.
         while not paused and inbox.has_waiting() and (self._take_turn(token) if wait else self._turn.take()):

@@ -49,8 +49,7 @@ def learning_tail(
     itself a step providing `reflections` is inserted as it is.
     """
     if concurrency is None:
-        hints = (getattr(role, "concurrency", None) for role in (reflector, skill_manager))
-        concurrency = min((hint for hint in hints if isinstance(hint, int)), default=DEFAULT_CONCURRENCY)
+        concurrency = concurrency_for(reflector, skill_manager)
     if concurrency < 1:
         raise InputError("`concurrency` is 1 or more.")
     start_review_if_configured(skillbook)
@@ -71,6 +70,11 @@ def learning_tail(
     if checkpoint_dir is not None:
         steps.append(CheckpointStep(checkpoint_dir, skillbook, interval=checkpoint_interval))
     return steps
+
+
+def concurrency_for(*roles: object) -> int:
+    hints = (getattr(role, "concurrency", None) for role in roles)
+    return min((hint for hint in hints if isinstance(hint, int)), default=DEFAULT_CONCURRENCY)
 
 
 def start_review_if_configured(skillbook: Skillbook, directory: str | os.PathLike[str] = ".") -> None:
