@@ -1,5 +1,6 @@
 """The `ace` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import io
 import logging
 import sys
 from importlib.metadata import entry_points, version
@@ -7,7 +8,23 @@ from typing import Annotated
 
 import typer
 
-from ace.cli import dedupe, demo, files, learn, models, review, setup, skills, status, train, versions
+from ace.cli import (
+    dedupe,
+    demo,
+    evaluate,
+    files,
+    learn,
+    mcp,
+    models,
+    report,
+    review,
+    setup,
+    skills,
+    status,
+    train,
+    versions,
+    worker,
+)
 from ace.cli.common import note, say
 from ace.errors import ACEError, InputError
 
@@ -34,8 +51,10 @@ def build_app() -> typer.Typer:
         demo.demo,
         learn.learn,
         train.train,
+        evaluate.eval_,
         skills.prompt,
         status.status,
+        report.report,
         files.import_,
         files.export,
         versions.history,
@@ -44,10 +63,12 @@ def build_app() -> typer.Typer:
         review.review,
         versions.forget,
         dedupe.dedupe,
+        worker.worker,
         setup.setup,
         models.models,
         models.providers,
         models.validate,
+        mcp.mcp,
     ):
         app.command(command.__name__.rstrip("_"))(command)
     app.add_typer(skills.app, name="skills")
@@ -65,6 +86,8 @@ class _Notes(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # skills can hold text that a console's encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger, handler = logging.getLogger("ace"), _Notes()
     level, propagate = logger.level, logger.propagate
     logger.addHandler(handler)

@@ -27,7 +27,6 @@ from ace.errors import LearningError, LearningPausedError
 
 if TYPE_CHECKING:
     from ace.deduplication.nomination import Group
-    from ace.runners import ACERunner
     from ace.store import Spend
 
 # A merged skill is new, and may be like yet another. Each round settles up to six skills of a cluster.
@@ -95,15 +94,6 @@ def dedupe(
         raise typer.Exit(1)
     if nomination.groups:
         note("More skills are alike. Run this again to go on.")
-
-
-def consolidate_at_end(runner: "ACERunner") -> None:
-    """A command's last lessons would otherwise wait for its next run."""
-    from ace.steps import DeduplicateStep
-
-    for step in runner.pipeline.steps:
-        if isinstance(step, DeduplicateStep):
-            step.run(if_behind=1)
 
 
 def _show_groups(groups: "list[Group]", expected: "Spend", as_json: bool) -> None:

@@ -72,11 +72,17 @@ def list_(
 
 @app.command()
 def show(skill_id: SkillId, store: StoreOption = None, name: BookOption = "default", as_json: JsonFlag = False) -> None:
-    """Show a skill and the runs that taught it."""
-    skill = _report_one(open_book(store, name), skill_id, as_json)
+    """Show a skill, how the runs that were given it ended, and the runs that taught it."""
+    from ace.evaluation import skill_outcomes
+
+    book = open_book(store, name)
+    skill, outcomes = _existing(book, skill_id), skill_outcomes(book, skill_id)[skill_id]
     if as_json:
+        emit_json({**skill.to_dict(), "outcomes": vars(outcomes)})
         return
+    print_skill(skill)
     say(f"\nKeywords: {', '.join(skill.keywords)}")
+    say(f"Recorded runs that were given it: {outcomes}")
     say(f"Created {skill.created_at[:19]}, changed {skill.updated_at[:19]} UTC")
     for source in skill.occurrences:
         say(f"\n{source.operation_type or 'Seen'} by {source.trace_uid}  {source.display_name or ''}".rstrip(), "bold")

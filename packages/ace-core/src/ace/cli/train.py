@@ -1,8 +1,7 @@
 """`ace train`."""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,21 +18,37 @@ from ace.cli.common import (
     open_book,
     say,
 )
-from ace.cli.dedupe import consolidate_at_end
+from ace.cli.evaluate import (
+    AnswerColumn,
+    ContextColumn,
+    DataArgument,
+    JudgeOption,
+    QuestionColumn,
+    ScorerOption,
+    ToleranceOption,
+    WorkersOption,
+    chosen_scorer,
+    estimate_answers,
+    roles_among,
+    side_name,
+)
 from ace.cli.review import note_pending
-from ace.cli.spending import approve, command_roles, estimate, estimate_learning, make_ready, metered, progress
+from ace.cli.spending import approve, command_roles, estimate_learning, make_ready, metered, progress
 from ace.cli.versions import print_changes
 
-DataArgument = Annotated[Path, typer.Argument(help="Samples, as JSON Lines, JSON or CSV.")]
-QuestionColumn = Annotated[str | None, typer.Option(help="By default: question, input, prompt, task or query.")]
-AnswerColumn = Annotated[str | None, typer.Option(help="By default: ground_truth, expected, target, answer or label.")]
-ContextColumn = Annotated[str | None, typer.Option(help="By default: context.")]
-WorkersOption = Annotated[int, typer.Option(min=1, max=256, help="Samples answered at once.")]
+if TYPE_CHECKING:
+    from ace.evaluation import Training
 
 
 def train(
     data: DataArgument,
     epochs: Annotated[int, typer.Option(min=1, help="Passes over the samples.")] = 1,
+    validate: Annotated[
+        Path | None, typer.Option(metavar="DATA", help="Score each epoch on these samples, and undo it if it is worse.")
+    ] = None,
+    scorer: ScorerOption = None,
+    tolerance: ToleranceOption = 0.0,
+    judge_model: JudgeOption = None,
     question_column: QuestionColumn = None,
     answer_column: AnswerColumn = None,
     context_column: ContextColumn = None,
@@ -47,63 +62,58 @@ def train(
     as_json: JsonFlag = False,
 ) -> None:
     """Run the live loop: answer each sample, judge the answer, and learn from it."""
-    from itertools import takewhile
-
-    from ace.evaluation import read_samples
+    from ace import evaluation
+    from ace.evaluation.scoring import check_scorable
     from ace.protocols import SimpleEnvironment
     from ace.runners import ACE
     from ace.runners.consolidation import dedupe_by_default
-    from ace.runners.trace_analyser import is_pause
     from ace.text import count_tokens
 
-    samples = read_samples(data, question=question_column, answer=answer_column, context=context_column)
+    columns = {"question": question_column, "answer": answer_column, "context": context_column}
+    samples = evaluation.read_samples(data, **columns)
+    held = evaluation.read_samples(validate, **columns) if validate else None
     roles = command_roles(model, base_url)
+    if environment := chosen_scorer(scorer, tolerance, judge_model or model, base_url):
+        check_scorable(samples, environment)
+    answered = samples * epochs + (held or []) * (epochs + 1)
     sizes = [count_tokens(sample.question + sample.context) + 200 for sample in samples] * epochs
-    answering = estimate(roles.agent, len(sizes), sum(sizes) + 2_000 * len(sizes), 200 * len(sizes))
-    approve(answering + estimate_learning(roles, sizes), max_cost)
-    make_ready(*vars(roles).values())
+    approve(estimate_answers(answered, 2_000, roles.agent, environment) + estimate_learning(roles, sizes), max_cost)
+    make_ready(*vars(roles).values(), *roles_among(environment))
     book = open_book(store, name, create=True)
     runner = ACE.from_roles(
         **vars(roles),
-        environment=SimpleEnvironment(),
+        environment=environment or SimpleEnvironment(),
         skillbook=book,
         concurrency=concurrency,
         dedupe=dedupe_by_default(),
     )
-    start, stopped, scores = book.version, None, []
-    with metered(book, max_cost) as meter, progress("Training", len(sizes), meter) as advance:
-        for epoch in range(1, epochs + 1):
-            score = {"epoch": epoch, "correct": 0, "judged": 0, "learned": 0, "failed": 0}
-            for result in runner.stream(takewhile(lambda _: not stopped, samples), workers=workers):  # noqa: B023
-                metrics = getattr(getattr(result.context, "evaluation", None), "metrics", {})
-                score["judged"] += "correct" in metrics
-                score["correct"] += metrics.get("correct") == 1
-                score["learned"] += result.error is None
-                if is_pause(result.error):
-                    stopped = stopped or str(result.error)
-                elif result.error:
-                    score["failed"] += 1
-                    note(f"{result.failed_at} failed: {result.error}", "red")
-                advance()
-            scores.append(score)
-            if stopped:
-                break
-        if book.version > start and not stopped:
-            consolidate_at_end(runner)
+    with metered(book, max_cost) as meter, progress("Training", len(answered), meter) as advance:
+        label = validate.name if validate else None
+        result = evaluation.train(
+            samples, runner, epochs=epochs, validate=held, workers=workers, name=label, on_progress=advance
+        )
     note_pending(book)
-    changes = book.diff(start)
-    failed = sum(score["failed"] for score in scores)
-    if as_json:
-        totals = {"learned": sum(score["learned"] for score in scores), "failed": failed, "stopped": stopped}
-        emit_json({**totals, "epochs": scores, "changes": [c.to_dict() for c in changes], "spend": asdict(meter.spent)})
-    else:
-        print_changes(changes)
-        for score in scores:
-            say(
-                "Epoch {epoch}: {correct} of {judged} judged right, {learned} learned, {failed} failed.".format(**score)
-            )
-        say(f"Spent {meter.spent}.")
-    if stopped:
-        note(f"Stopped. {stopped}", "red")
-    if failed or stopped:
+    emit_json(result.to_dict()) if as_json else _show(result)
+    if result.stopped:
+        note(f"Stopped. {result.stopped}", "red")
+    if result.failed or result.stopped:
         raise typer.Exit(1)
+
+
+def _show(result: "Training") -> None:
+    print_changes(result.changes)
+    if result.start and result.start.score:
+        say(f"Validation before training: {result.start.score.as_share()}")
+    for epoch in result.epochs:
+        say(
+            "Epoch {epoch}: {correct} of {judged} judged right, {learned} learned, {failed} failed.".format(
+                **vars(epoch)
+            )
+        )
+        if epoch.validation and epoch.validation.score:
+            say(f"  Validation: {epoch.validation.score.as_share()}")
+        if epoch.rolled_back:
+            say(f"  Rolled back. {epoch.rolled_back}", "yellow")
+    if result.best:
+        say(f"The book ends as it scored best: {side_name(result.best)}.", "bold")
+    say(f"Spent {result.spend}.")

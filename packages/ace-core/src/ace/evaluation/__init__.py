@@ -1,5 +1,5 @@
-"""Samples from files, and scoring an agent on them."""
+"""Whether the skills help: evaluation, gated training, evidence from production, and the report."""
 
-from ace.evaluation.datasets import read_samples
+import lazy_loader
 
-__all__ = ["read_samples"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 from ace.deduplication import DeduplicationManager
 from ace.protocols import DeduplicationConfig, DeduplicationManagerLike
-from ace.steps import TailOptions
+from ace.steps import DeduplicateStep, TailOptions
 
 if TYPE_CHECKING:
     from ace.roles import Consolidator
+    from ace.runners.base import ACERunner
 
 
 class DedupOptions(TailOptions, total=False):
@@ -51,3 +52,10 @@ def judge_on(*roles: object) -> "Consolidator | None":
             if isinstance(role, Role):
                 return Consolidator(role.client, max_retries=1, model_settings=role.model_settings)
     return None
+
+
+def consolidate_at_end(runner: "ACERunner") -> None:
+    """A command's last lessons would otherwise wait for its next run."""
+    for step in runner.pipeline.steps:
+        if isinstance(step, DeduplicateStep):
+            step.run(if_behind=1)

@@ -27,6 +27,7 @@ from ace.runners.options import LazyRoles, ModelChoice
 from ace.runners.recorder import Recorder
 from ace.runners.trace_analyser import TraceAnalyser
 from ace.skillbook import DEFAULT_BUDGET, Skillbook, SkillPrompt
+from ace.skillbook.trial import on_trial
 from ace.steps import Step
 from ace.steps.hosting import is_disabled
 from ace.steps.tail import start_review_if_configured
@@ -145,7 +146,10 @@ class Learner:
                 return SkillPrompt()
             self._start()
             prompt = self.skillbook.as_prompt(task, self._budget, exclude=exclude)
-            return SkillPrompt(held_out=True) if prompt and random.random() < self._holdout else prompt
+            if prompt and not on_trial.get():
+                prompt = SkillPrompt(held_out=True) if random.random() < self._holdout else prompt
+                prompt.holdout = self._holdout
+            return prompt
         except Exception as error:  # noqa: BLE001 - the host must never fail because of ACE
             self._log("This run gets no skills", error)
             return SkillPrompt()
@@ -229,7 +233,7 @@ class Learner:
 
     def _start(self) -> None:
         """At first use: load the secret scanner while the agent works, and take up what an earlier process left."""
-        if not self._started:
+        if not self._started and not on_trial.get():
             self._started = True
             finish_at_exit(self)
             self._recorder.submit("the start of learning", self._warm_up)
@@ -244,7 +248,7 @@ class Learner:
     ) -> tuple[str, Future[bool] | None]:
         identity = TraceIdentity(source, str(trace_id or uuid.uuid4().hex))
         try:
-            if not self.enabled:
+            if not self.enabled or on_trial.get():
                 return identity.trace_id, None
             self._start()
             plain = to_plain(trace)  # now, since the host may change its objects
@@ -266,8 +270,10 @@ class Learner:
         given = getattr(prompt, "skill_ids", ())
         trace = replace(trace, skill_ids=tuple(dict.fromkeys([*given, *trace.skill_ids])))
         book = self.skillbook
-        held_out = getattr(prompt, "held_out", False)
-        record = book.inbox.record(trace, learn=self._chooses(trace), held_out=held_out, keep_body=keep)
+        held_out, holdout = getattr(prompt, "held_out", False), getattr(prompt, "holdout", 0.0)
+        record = book.inbox.record(
+            trace, learn=self._chooses(trace), held_out=held_out, holdout=holdout, keep_body=keep
+        )
         if record.revision == 1:
             book.mark_used(record.skill_ids)
         if record.state == "waiting":
@@ -292,7 +298,7 @@ class Learner:
             if self.skillbook.inbox.add_feedback(trace_id, body, learn=learn).state == "waiting" and learn:
                 self._drainer.wake()
 
-        if not self.enabled:
+        if not self.enabled or on_trial.get():
             return None
         self._start()
         return self._recorder.submit(f"feedback on {trace_id}", write)

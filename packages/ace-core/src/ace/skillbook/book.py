@@ -26,6 +26,7 @@ from ace.skillbook.rows import lock_book, read_occurrences
 from ace.skillbook.selection import select_prompt
 from ace.skillbook.skill import SECTIONS, SimilarityDecision, Skill, normal_keywords
 from ace.skillbook.snapshot import Snapshot, injectable
+from ace.skillbook.trial import on_trial
 from ace.skillbook.words import WordIndex
 from ace.store import DEFAULT_STORE, Database, Inbox, Ledger, Notes, Turn
 from ace.store.tables import decisions, occurrences, skills
@@ -137,7 +138,7 @@ class Skillbook:
 
         The whole `context` section while it fits, else pinned skills and then the best for `task`.
         """
-        return select_prompt(self._injectable(uses=False), task, budget, exclude)
+        return select_prompt((on_trial.get() or self)._injectable(uses=False), task, budget, exclude)
 
     def stats(self) -> dict[str, Any]:
         everything = self._all()
@@ -203,7 +204,7 @@ class Skillbook:
 
     def mark_used(self, skill_ids: Iterable[str]) -> None:
         """Count one injection of each skill. This makes no version."""
-        if ids := list(skill_ids):
+        if (ids := list(skill_ids)) and not on_trial.get():
             query = update(skills).filter_by(book=self.name, active=True).where(skills.c.id.in_(ids))
             with self.database.write(self.name) as connection:
                 stamp = lock_book(self.database, connection, self.name).stamp

@@ -12,10 +12,14 @@ FRAME_TOKENS = count_tokens(f"{BLOCK_OPEN}\n{_HEADER}\n{BLOCK_CLOSE}")
 
 
 class SkillPrompt(str):
-    """The text to inject, which also knows the skills in it. `held_out` marks a run that gets none on purpose."""
+    """The text to inject, which also knows the skills in it. `held_out` marks a run that gets none on purpose.
+
+    `holdout` is the chance that the run had of that, and 0 if no lot was drawn.
+    """
 
     skill_ids: tuple[str, ...]
     held_out: bool
+    holdout: float = 0.0
 
     def __new__(cls, text: str = "", skill_ids: Iterable[str] = (), held_out: bool = False) -> "SkillPrompt":
         prompt = super().__new__(cls, text)

@@ -6,10 +6,11 @@ from collections.abc import Collection
 
 from ace.errors import ACEError
 from ace.skillbook import DEFAULT_BUDGET, SkillbookView, SkillPrompt
+from ace.skillbook.trial import on_trial
 
 
 def is_disabled() -> bool:
-    return os.getenv("ACE_DISABLED", "").lower() not in ("", "0", "false", "no", "off")
+    return not on_trial.get() and os.getenv("ACE_DISABLED", "").lower() not in ("", "0", "false", "no", "off")
 
 
 class HostView(SkillbookView):

@@ -7,6 +7,7 @@ from ace.errors import ACEError, LearningPausedError, StoreError
 from ace.identity import IDENTITY_KEYS
 from ace.protocols import ACEStepContext
 from ace.skillbook import Skillbook
+from ace.skillbook.trial import on_trial
 from ace.steps.hosting import HostView, is_disabled
 from ace.text import clip, printable
 from ace.traces import Redactor, prepare, redact
@@ -33,6 +34,8 @@ class RecordStep:
         self._warned_at = -math.inf
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
+        if on_trial.get():
+            raise SkipSample
         if not isinstance(ctx.skillbook, HostView):
             return self._record(ctx)
         if is_disabled():

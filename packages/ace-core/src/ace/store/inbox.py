@@ -49,6 +49,7 @@ class TraceRecord:
     skill_ids: tuple[str, ...]
     success: bool | None
     held_out: bool
+    holdout: float
     tokens: int
     error: str | None
     recorded_at: str
@@ -82,24 +83,32 @@ class Inbox:
         again: bool = False,
         learn: bool = True,
         held_out: bool = False,
+        holdout: float = 0.0,
         keep_body: bool = True,
     ) -> TraceRecord:
         """Store a trace. A known one is left as it is, unless its content has changed or `again` is set."""
         with self._db.write(self._book) as connection:
-            return self._record(connection, trace, again, learn, held_out, keep_body)
+            return self._record(connection, trace, again, learn, (held_out, holdout), keep_body)
 
     def record_all(self, batch: Iterable[Incoming], *, again: bool = False) -> list[TraceRecord]:
         """`record`, in one transaction."""
         with self._db.write(self._book) as connection:
-            return [self._record(connection, trace, again, True, False, True) for trace in batch]
+            return [self._record(connection, trace, again, True, (False, 0.0), True) for trace in batch]
 
     def _record(
-        self, connection: Connection, trace: Incoming, again: bool, learn: bool, held_out: bool, keep_body: bool
+        self,
+        connection: Connection,
+        trace: Incoming,
+        again: bool,
+        learn: bool,
+        lot: tuple[bool, float],
+        keep_body: bool,
     ) -> TraceRecord:
         identity = trace.identity
         known = self._get(connection, identity.uid)
         if known and not again and not known.is_outdated_by(trace.digest):
             return known
+        held_out, holdout = (known.held_out, known.holdout) if known and not any(lot) else lot
         text = json.dumps(trace.body, ensure_ascii=False, separators=(",", ":")) if keep_body else ""
         values = {
             "display_name": identity.display_name,
@@ -110,6 +119,7 @@ class Inbox:
             "skill_ids": list(trace.skill_ids),
             "success": known.success if known and trace.success is None else trace.success,
             "held_out": held_out,
+            "holdout": holdout,
             "tokens": count_tokens(text),
             "error": None,
             "changed_at": now(),

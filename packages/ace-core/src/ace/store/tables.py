@@ -137,6 +137,7 @@ traces = Table(
     Column("skill_ids", JSON, nullable=False),
     Column("success", Boolean),
     Column("held_out", Boolean, nullable=False),
+    Column("holdout", Double, nullable=False, default=0.0),  # its chance of being held out; 0 if no lot was drawn
     Column("tokens", Integer, nullable=False),
     Column("error", Text),
     Column("recorded_at", Text, nullable=False),

@@ -1,0 +1,117 @@
+"""Answers of an unfinished evaluation, kept in the store under a digest of all that made them."""
+
+import hashlib
+import inspect
+import json
+import sys
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import delete
+
+from ace.evaluation.scoring import BY_NAME
+from ace.skillbook import Skillbook
+from ace.store import now
+from ace.store.tables import notes
+
+_PREFIX = "ace.answers/"
+_KEEP = timedelta(days=7)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, default=repr).encode()).hexdigest()[:32]
+
+
+def fingerprint(parts: Iterable[object]) -> tuple[str, bool]:
+    """A digest of agents, steps and scorers, and whether it is sure to change whenever their behaviour does.
+
+    That is so for ACE's own. The user's code can read anything, so its digest covers only what can be seen from here.
+    """
+    described: list[object] = [version("ace-engine-core")]
+    is_sure = True
+    for part in parts:
+        part = getattr(part, "agent", None) or getattr(part, "function", None) or part
+        own = _own(part)
+        is_sure &= own is not None
+        described.append([getattr(part, "__qualname__", type(part).__qualname__), own or _foreign(part)])
+    return digest(described if is_sure else [described, _project_code()]), is_sure
+
+
+def _own(part: Any) -> object | None:
+    if type(part) in BY_NAME.values():
+        return [vars(part)]
+    if type(part).__module__ not in ("ace.roles.agent", "ace.evaluation.judge") or not isinstance(
+        part.client.spec, str
+    ):
+        return None
+    from ace.roles.role import prompt
+
+    model = part.client.resolve()
+    file = Path(part.client.spec.partition(":")[2])
+    weights = file.stat().st_mtime_ns if part.client.is_local and file.is_file() else None
+    texts = [prompt("agent"), getattr(part, "instructions", None), getattr(part, "_template", None)]
+    return [
+        part.client.spec,
+        model.model_name,
+        model.base_url,
+        part.client.base_url,
+        weights,
+        part.model_settings,
+        texts,
+    ]
+
+
+def _foreign(part: Any) -> object:
+    """Its code, and the text that it holds: a prompt or a model's name is usually there."""
+    values = dict(getattr(part, "__dict__", {}))
+    if inspect.isfunction(part):
+        values |= inspect.getclosurevars(part).nonlocals | inspect.getclosurevars(part).globals  # type: ignore[operator]
+        values["code"] = [part.__code__.co_code.hex(), part.__code__.co_consts, part.__defaults__]
+    return [type(part).__module__, _texts([values, getattr(part, "keywords", None)], depth=5)]
+
+
+def _texts(value: object, depth: int) -> list[str]:
+    if isinstance(value, str | float):
+        return [str(value)]
+    members = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return [text for member in members if depth for text in _texts(member, depth - 1)]
+
+
+def _project_code() -> list[object]:
+    """The loaded modules under the current folder, with their text constants."""
+    root, found = Path.cwd(), []
+    for name, module in sorted(sys.modules.copy().items()):
+        members = getattr(module, "__dict__", {})
+        path = Path(members.get("__file__") or "")
+        if path.is_relative_to(root) and "site-packages" not in path.parts and path.is_file():
+            found.append([name, digest(path.read_bytes().hex()), _texts(dict(members), depth=1)])
+    return list(found)
+
+
+class SavedAnswers:
+    def __init__(self, book: Skillbook, key: str) -> None:
+        self._book = book
+        self._prefix = f"{_PREFIX}{key}/"
+        everything = book.notes.starting_with(_PREFIX)
+        cutoff = (datetime.now(UTC) - _KEEP).isoformat()
+        for stale in {name.rpartition("/")[0] + "/" for name, note in everything.items() if note["at"] < cutoff}:
+            self._delete(stale)
+        self.answers = {
+            name.removeprefix(self._prefix): note["answer"]
+            for name, note in book.notes.starting_with(self._prefix).items()
+        }
+
+    def save(self, key: str, answer: dict[str, Any]) -> None:
+        self._book.notes.set(self._prefix + key, {"at": now(), "answer": answer})
+
+    def clear(self) -> None:
+        self.answers = {}
+        self._delete(self._prefix)
+
+    def _delete(self, prefix: str) -> None:
+        query = delete(notes).filter_by(book=self._book.name).where(notes.c.key.startswith(prefix, autoescape=True))
+        with self._book.database.write() as connection:
+            connection.execute(query)

@@ -1,0 +1,246 @@
+"""Scoring one agent on samples, with the skills of one or more versions."""
+
+import contextvars
+import copy
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from itertools import takewhile
+from typing import Any
+
+from ace.errors import ACEError, InputError, LearningPausedError
+from ace.evaluation.agents import AnyAgent, answer_in, execute_steps, reported_spend
+from ace.evaluation.frozen import FrozenBook
+from ace.evaluation.intervals import Estimate, rate
+from ace.evaluation.resuming import SavedAnswers, digest, fingerprint
+from ace.evaluation.scoring import check_scorable, checked_score
+from ace.protocols import ACEStepContext, Sample, TaskEnvironment
+from ace.providers.loop import run_sync
+from ace.providers.meter import Meter, current_meter, dollars
+from ace.runners import ACERunner
+from ace.runners.trace_analyser import is_pause
+from ace.skillbook import Skillbook, SkillbookView
+from ace.skillbook.trial import on_trial
+from ace.store import Spend, now
+from ace.text import clip, printable
+from ace.traces import redact
+from ace_pipeline import CancellationToken, Pipeline, StepContext
+
+SCORE_NOTES = "ace.scores/"
+_ANSWER_CHARS = 2_000
+
+logger = logging.getLogger("ace")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One answer, redacted. It has a `score` from 0 to 1, or else an `error`. `spend` leaves out the judge's."""
+
+    answer: str = ""
+    score: float | None = None
+    error: str | None = None
+    spend: Spend = field(default_factory=Spend)
+    skills_given: int = 0
+
+
+@dataclass(frozen=True)
+class Side:
+    """The attempts with one version's skills, by the samples' positions. Version 0 has no skills."""
+
+    version: int
+    attempts: dict[int, Attempt] = field(default_factory=dict)
+
+    @property
+    def scores(self) -> dict[int, float]:
+        return {index: each.score for index, each in sorted(self.attempts.items()) if each.score is not None}
+
+    @cached_property
+    def score(self) -> Estimate | None:
+        """The mean over the samples that met no error."""
+        scores = self.scores
+        return rate(sum(scores.values()), len(scores)) if scores else None
+
+    @property
+    def errors(self) -> dict[int, str]:
+        return {index: each.error for index, each in sorted(self.attempts.items()) if each.error is not None}
+
+    @property
+    def spend(self) -> Spend:
+        return sum((each.spend for each in self.attempts.values()), Spend())
+
+    def to_dict(self) -> dict[str, Any]:
+        scores = list(self.scores.values())
+        counts = {
+            "scored": len(scores),
+            "correct": scores.count(1),
+            "wrong": scores.count(0),
+            "errors": len(self.errors),
+        }
+        return {
+            "version": self.version,
+            "score": self.score and asdict(self.score),
+            **counts,
+            "spend": asdict(self.spend),
+        }
+
+
+@contextmanager
+def metering(book: Skillbook, max_cost: float | None) -> Iterator[Meter]:
+    """The caller's meter, unless there is none or a limit is given."""
+    meter = (max_cost is None and current_meter.get()) or Meter(book.ledger, max_cost=max_cost)
+    token = current_meter.set(meter)
+    try:
+        yield meter
+    finally:
+        current_meter.reset(token)
+
+
+class _Tally(Meter):
+    """One answer's part of the run's meter."""
+
+    def __init__(self, meter: Meter) -> None:
+        self.spent = Spend()
+        self._meter = meter
+
+    async def admit(self, model: str, role: str, estimate: Spend) -> None:
+        await self._meter.admit(model, role, estimate)
+
+    async def settle(self, model: str, role: str, estimate: Spend, actual: Spend | None) -> None:
+        self.spent += actual or Spend()
+        await self._meter.settle(model, role, estimate, actual)
+
+    def halt(self, model: str, error: LearningPausedError) -> None:
+        self._meter.halt(model, error)
+
+    async def charge(self, estimate: Spend, actual: Spend | None) -> None:
+        """For a request that ACE does not make itself."""
+        await self.admit("own agent", "agent", estimate)
+        await self.settle("own agent", "agent", estimate, actual)
+
+
+class _Arm:
+    def __init__(self, agent: AnyAgent, environment: TaskEnvironment, book: Skillbook, version: int) -> None:
+        self.side = Side(version)
+        self.skills = FrozenBook(book, version)
+        self.pipeline = Pipeline(execute_steps(agent, self.skills))
+        makers, self.is_identified = fingerprint([*self.pipeline.steps, environment])
+        texts = [[skill.id, skill.state()] for skill in self.skills.skills(occurrences=False)]
+        self.saved = SavedAnswers(book, digest([makers, texts]))
+
+
+class Trials:
+    """A step whose sample is an arm and a position. `stopped` says why the last `run` ended early, if it did."""
+
+    requires = frozenset({"sample"})
+    provides = frozenset[str]()
+
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        agent: AnyAgent,
+        environment: TaskEnvironment,
+        book: Skillbook,
+        *,
+        workers: int = 1,
+        resume: bool | None = None,
+        on_progress: Callable[[], object] | None = None,
+        token: CancellationToken | None = None,
+    ) -> None:
+        check_scorable(samples, environment)
+        if workers < 1:
+            raise InputError("`workers` is 1 or more.")
+        self._samples, self._agent, self._environment, self._book = samples, agent, environment, book
+        self._workers, self._resume, self._on_progress = workers, resume, on_progress or (lambda: None)
+        self._token = token or CancellationToken()
+        self._dearest = Spend()  # of the answers that the agent pays for itself
+        self.stopped: str | None = None
+        self.resumed = 0
+
+    def run(self, *versions: int) -> list[Side]:
+        """The versions take turns on each sample, so that a drifting model or an early stop treats them alike."""
+        arms = [_Arm(self._agent, self._environment, self._book, version) for version in versions]
+        for arm in arms:
+            if arm.saved.answers and not (arm.is_identified if self._resume is None else self._resume):
+                if self._resume is None:
+                    logger.info("Starting over, as your agent or scorer may have changed. Next time, --resume goes on.")
+                arm.saved.clear()
+        jobs = (StepContext((arm, index, turn)) for index in range(len(self._samples)) for turn, arm in enumerate(arms))
+        results = Pipeline([self]).stream(takewhile(lambda _: not self.stopped, jobs), self._workers, self._token)
+        with closing(results):
+            for result in results:
+                if is_pause(result.error):
+                    self.stopped = self.stopped or str(result.error)
+                elif result.error:
+                    raise result.error
+                self._on_progress()
+        if self._token.is_cancelled:
+            self.stopped = self.stopped or "It was cancelled."
+        if not self.stopped and not any(arm.side.errors for arm in arms):
+            for arm in arms:
+                arm.saved.clear()
+        return [arm.side for arm in arms]
+
+    def note_score(self, side: Side, source: str, name: str | None) -> None:
+        """For the report. It holds no text of a sample."""
+        if side.score:
+            data = digest([[sample.question, sample.context, sample.ground_truth] for sample in self._samples])
+            series = digest([data, type(self._environment).__name__])[:8]
+            note = {"at": now(), "source": source, "name": name, "series": series, **side.to_dict()}
+            self._book.notes.set(f"{SCORE_NOTES}{note['at']}/{side.version}", note)
+
+    def __call__(self, ctx: StepContext) -> StepContext:
+        arm, index, turn = ctx.sample
+        sample = self._samples[index]
+        key = digest([turn, index, vars(sample), arm.skills.as_prompt(sample.question)])
+        if saved := arm.saved.answers.get(key):
+            arm.side.attempts[index] = Attempt(**{**saved, "spend": Spend(**saved["spend"])})
+            self.resumed += 1
+        elif not self.stopped:
+            attempt = arm.side.attempts[index] = contextvars.copy_context().run(self._attempt, arm, index)
+            if attempt.error is None:
+                arm.saved.save(key, asdict(attempt))
+        return ctx
+
+    def _attempt(self, arm: _Arm, index: int) -> Attempt:
+        sample, meter = self._samples[index], current_meter.get()
+        assert meter is not None
+        tally, attempt = _Tally(meter), Attempt()
+        on_trial.set(arm.skills)
+        try:
+            done = self._execute(arm, index, tally)
+            output = answer_in(done)
+            attempt = Attempt(_safe(output.final_answer), skills_given=len(done.injected_skill_ids))
+            current_meter.set(meter)
+            result = self._environment.evaluate(sample=sample, agent_output=output)
+            attempt = replace(attempt, score=checked_score(result.metrics.get("correct")))
+        except Exception as error:
+            if is_pause(error):
+                raise
+            cause = str(error) if isinstance(error, ACEError) else f"{type(error).__name__}: {error}"
+            attempt = replace(attempt, error=_safe(cause))
+        return replace(attempt, spend=tally.spent)
+
+    def _execute(self, arm: _Arm, index: int, tally: _Tally) -> ACEStepContext:
+        current_meter.set(tally)
+        if dollars(self._dearest):
+            run_sync(tally.charge(self._dearest, None))
+        sample = copy.copy(self._samples[index])
+        ctx = ACEStepContext(sample)
+        if isinstance(self._agent, ACERunner):
+            place = {"epoch": 1, "total_epochs": 1, "index": index + 1, "total": len(self._samples)}
+            ctx = self._agent._build_context(sample, **place, global_sample_index=index + 1)
+        ctx = ctx.replace(skillbook=SkillbookView(arm.skills))
+        (result,) = arm.pipeline.run([ctx], cancel_token=self._token)
+        if result.error:
+            raise result.error
+        done: Any = result.output
+        if not tally.spent.requests and (reported := reported_spend(done)).requests:
+            self._dearest = max(self._dearest, reported, key=dollars)
+            run_sync(tally.charge(Spend(), reported))
+        return done  # type: ignore[no-any-return]
+
+
+def _safe(text: str) -> str:
+    return printable(clip(redact(text), _ANSWER_CHARS))

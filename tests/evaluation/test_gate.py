@@ -1,0 +1,58 @@
+import pytest
+
+from ace import ACE, EnvironmentResult, Sample, Skillbook, TaskEnvironment
+from ace.evaluation import train
+from ace.testing import Reply
+from tests.support import answering, write_traces
+
+HELD = [Sample("On alpha", ground_truth="good"), Sample("On beta", ground_truth="I do not know")]
+
+
+class Teacher(TaskEnvironment):
+    """Gives one lesson each time it is asked."""
+
+    def __init__(self, *lessons):
+        self.lessons = iter(lessons)
+
+    def evaluate(self, sample, agent_output):
+        return EnvironmentResult(f"LESSON: {next(self.lessons)}")
+
+
+def test_a_worse_epoch_is_rolled_back(model):
+    runner = ACE.from_model(model, environment=Teacher("alpha => good", "beta => bad", "gamma => neutral"))
+    result = train(["Practice"], runner, epochs=3, validate=HELD, scorer="contains")
+    assert [epoch.validation.score.value for epoch in result.epochs] == [1, 0.5, 1]
+    assert [skill.issue for skill in runner.skillbook.skills()] == ["alpha", "gamma"]
+    (undo,) = [version for version in runner.skillbook.history() if version.source == "rollback"]
+    assert "Epoch 2 (version 2) scored 1 of 2 on validation, and version 1 scored 2" in undo.update.reasoning
+    assert (result.start.score.value, result.best.version, runner.skillbook.inbox.counts()["learned"]) == (0.5, 4, 3)
+
+
+@pytest.mark.parametrize("status", [400, 401])
+def test_an_epoch_that_breaks_or_cannot_be_validated_is_not_kept(model, status):
+    model.responder = answering("agent", lambda r: "poison" in r.text and "On beta" in r.text and Reply(status=status))
+    runner = ACE.from_model(model, environment=Teacher("gamma => poison"))
+    result = train(["Practice"], runner, validate=HELD, scorer="contains")
+    assert (runner.skillbook.skills(), runner.skillbook.version, bool(result.stopped)) == ([], 2, status == 401)
+
+
+def test_ctrl_c_ends_on_the_best_version(model):
+    runner = ACE.from_model(model, environment=Teacher("beta => bad"))
+
+    def interrupt():
+        if runner.skillbook.version:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(["Practice"], runner, validate=HELD, scorer="contains", on_progress=interrupt)
+    assert (runner.skillbook.skills(), runner.skillbook.version) == ([], 2)
+
+
+def test_command(ace, server):
+    write_traces("t.jsonl", [{"question": "LESSON: beta => bad", "answer": "x"}])
+    write_traces("v.jsonl", [{"question": each.question, "answer": each.ground_truth} for each in HELD])
+    arguments = ("train", "t.jsonl", "--validate", "v.jsonl", "--model", "gpt-4o-mini")
+    assert "Rolled back. Epoch 1" in ace(*arguments).out
+    shown = ace(*arguments, "--json").json
+    assert (shown["changes"], shown["epochs"][0]["validation"]["correct"], Skillbook.open().skills()) == ([], 0, [])
+    assert "on validation" in ace("history", "--json").out
