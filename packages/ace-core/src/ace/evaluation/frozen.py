@@ -32,10 +32,17 @@ class FrozenBook(Skillbook):
                 f"The book has no version {version}; it is at {book.version}. `ace history` lists them."
             )
         vars(self).update(vars(book))
-        self._snapshot = self._approved = still = _Still(book, version)
+        self._still = still = _Still(book, version)
         still.refresh()
         if still.line_tokens > DEFAULT_BUDGET - FRAME_TOKENS:
             still.catch_up()  # or early samples would get skills by words, and later ones by meaning
+
+    def _current(self, *, uses: bool = True) -> Snapshot:
+        self._still.refresh()  # a fork empties it
+        return self._still
+
+    def _injectable(self, *, uses: bool) -> Snapshot:
+        return self._current()
 
     def committing(self) -> NoReturn:
         raise InputError("An agent cannot change the skills that it is being evaluated with.")
