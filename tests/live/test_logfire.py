@@ -38,5 +38,7 @@ def test_it_is_off_by_default_and_not_needed():
     result = run_python(f"{EXPORTER}ON = False{RUN}print(exporter.exported_spans_as_dict())")
     assert result.stdout == "[]\n", result.stderr
     # pydantic-ai itself imports Logfire wherever that is installed, so ACE's own imports are checked without it.
-    result = run_python(f"import sys; sys.modules['logfire'] = None; ON = False{RUN}")
+    result = run_python(
+        f"import sys; sys.modules['logfire'] = None; ON = False{RUN}", {"PYDANTIC_DISABLE_PLUGINS": "1"}
+    )
     assert (result.returncode, result.stderr) == (0, "")

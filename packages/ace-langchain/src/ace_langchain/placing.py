@@ -90,7 +90,9 @@ class Placement:
         if transcript.called_model and not self._warned:
             self._warned = True
             logging.getLogger("ace").warning("The skills reached no model in %s. %s", self.runnable.get_name(), _HOW)
-        return SkillPrompt()
+        nothing = SkillPrompt()
+        nothing.holdout = transcript.prompt.holdout  # it stays on its side of the comparison
+        return nothing
 
     def skills(self, config: RunnableConfig | None) -> str:
         """Those of the run that `config` belongs to."""

@@ -11,7 +11,7 @@ from ace.providers.retrying import RetryingModel
 
 # Room for a reasoning model to think, and still a bound on a reply that never ends.
 _MAX_OUTPUT_TOKENS = 8_192
-_MAX_LOCAL_OUTPUT_TOKENS = 700
+_MAX_LOCAL_OUTPUT_TOKENS = 1_200
 
 
 class ModelClient:

@@ -8,7 +8,7 @@ from pydantic_ai.settings import ModelSettings
 from ace.protocols import AgentOutput
 from ace.providers.client import ModelLike
 from ace.providers.loop import run_async, run_sync
-from ace.roles.role import Role, checked_template, prompt
+from ace.roles.role import Role, at_most, checked_template, prompt
 from ace.skillbook import Skillbook, SkillbookView, SkillPrompt
 
 
@@ -17,6 +17,10 @@ class Answer(BaseModel):
 
     reasoning: str
     final_answer: str
+
+
+class ShortAnswer(Answer):
+    reasoning: str = at_most(800)
 
 
 class Agent(Role):
@@ -67,8 +71,8 @@ class Agent(Role):
             instructions = ""
             message = self._template.format(skillbook=skills, reflection=reflection, question=question, context=context)
         else:
-            instructions = f"{prompt('agent')}\n\n{skills}".strip()
+            instructions = "\n\n".join([prompt("agent"), *([skills, prompt("agent_skills")] if skills else [])])
             parts = {"Context": context, "A review of the last attempt": reflection, "Task": question}
             message = "\n\n".join(f"{label}: {text}" for label, text in parts.items() if text)
-        answer, raw = await self.ask(Answer, instructions, message)
+        answer, raw = await self.ask(ShortAnswer if self.client.is_local else Answer, instructions, message)
         return AgentOutput(**answer.model_dump(), skill_ids=list(skills.skill_ids), raw=raw)

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from ace.protocols import AgentOutput, ReflectorOutput
+from ace.roles.role import at_most
 from ace.skillbook import Skillbook, SkillbookView
 from ace.skillbook.prompt import excerpt
 from ace.traces import Json, describe, render
@@ -15,13 +16,13 @@ FIELDS = ("trace", "question", "reasoning", "prediction", "ground_truth", "feedb
 
 
 class Lesson(BaseModel):
-    when: str
-    do: str
+    when: str = at_most(250)
+    do: str = at_most(600)
 
 
 class Reflection(BaseModel):
-    analysis: str
-    mistake: str
+    analysis: str = at_most(700)
+    mistake: str = at_most(300)
     lessons: list[Lesson] = Field(max_length=3)
 
     def output(self, raw: dict[str, Any]) -> ReflectorOutput:

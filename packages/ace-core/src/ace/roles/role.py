@@ -8,7 +8,7 @@ from string import Formatter
 from typing import Any, ClassVar, TypeVar
 
 import pydantic_ai
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from pydantic_ai import NativeOutput, PromptedOutput, ToolOutput, exceptions as errors
 from pydantic_ai.models import Model
 from pydantic_ai.output import OutputSpec
@@ -37,6 +37,11 @@ def checked_template(template: str | None, known: Collection[str]) -> str | None
                 f"A prompt template has no field {{{name}}}. Use {', '.join(known)}, or double the braces."
             )
     return template
+
+
+def at_most(characters: int) -> Any:
+    """A length that a grammar enforces, which keeps a small model from looping. A longer answer is still accepted."""
+    return Field(json_schema_extra={"maxLength": characters})
 
 
 def structured(shape: type[Shape], model: Model) -> OutputSpec[Shape]:

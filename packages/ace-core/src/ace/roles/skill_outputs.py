@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from pydantic_ai import RunContext
 
+from ace.roles.role import at_most
 from ace.roles.skill_tools import CHANGING, Curation, Section
 
 
@@ -23,8 +24,8 @@ async def finish(ctx: RunContext[Curation], reasoning: str = "", dismissed: tupl
 class Add(BaseModel):
     action: Literal["add_skill"]
     sources: list[int] = Field(min_length=1, max_length=4)
-    issue: str
-    insight: str
+    issue: str = at_most(250)
+    insight: str = at_most(800)
     keywords: list[str] = Field(max_length=4)
     section: Section = "context"
 
@@ -40,21 +41,21 @@ class Update(BaseModel):
     action: Literal["update_skill"]
     sources: list[int] = Field(min_length=1, max_length=4)
     skill_id: str
-    issue: str
-    insight: str
+    issue: str = at_most(250)
+    insight: str = at_most(800)
 
 
 class Remove(BaseModel):
     action: Literal["remove_skill"]
     sources: list[int] = Field(min_length=1, max_length=4)
     skill_id: str
-    reason: str
+    reason: str = at_most(200)
 
 
 class Dismiss(BaseModel):
     action: Literal["dismiss"]
     sources: list[int] = Field(min_length=1, max_length=4)
-    reason: str
+    reason: str = at_most(200)
 
 
 class Changes(BaseModel):

@@ -13,7 +13,7 @@ from filelock import FileLock
 from huggingface_hub import RepoFile
 from huggingface_hub.errors import RepositoryNotFoundError
 from rich.filesize import decimal
-from tqdm import tqdm  # type: ignore[import-untyped]
+from tqdm import tqdm
 
 from ace.errors import ModelSetupError
 from ace.files import write_atomically
