@@ -4,6 +4,7 @@ import socket
 from contextlib import ExitStack
 
 import pytest
+
 from ace.testing.server import ModelServer
 
 
