@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from types import SimpleNamespace
 
 import pytest
@@ -20,6 +21,8 @@ QUIET = {
     "PYDANTIC_AI_NO_VERSION_CHECK": "1",
 }
 os.environ.update(QUIET)
+# A shell starts background jobs with Ctrl-C ignored, and the processes under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

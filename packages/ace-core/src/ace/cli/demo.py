@@ -32,6 +32,7 @@ def demo(
     as_json: JsonFlag = False,
 ) -> None:
     """Watch an agent fail, learn a team's house rules, and do better on tasks it has not seen."""
+    from ace.errors import LearningError
     from ace.protocols import SimpleEnvironment
     from ace.runners import ACE
     from ace.skillbook import Skillbook
@@ -46,7 +47,11 @@ def demo(
     def score(skills: Skillbook | None) -> int:
         right = 0
         for sample in unseen:
-            output = roles.agent.generate(question=sample.question, context=sample.context, skillbook=skills)
+            try:
+                output = roles.agent.generate(question=sample.question, context=sample.context, skillbook=skills)
+            except LearningError as error:
+                note(f"  wrong  {sample.question}  ->  {error}")
+                continue
             correct = environment.evaluate(sample, output).metrics["correct"] == 1
             right += correct
             note(f"  {'right' if correct else 'wrong'}  {sample.question}  ->  {clip(output.final_answer, 50)}")
