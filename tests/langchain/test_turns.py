@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, dynamic_prompt
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -146,6 +146,14 @@ def test_a_graphs_own_callbacks_and_the_callers_still_fire(stage, model):
     agent.invoke(ask(stage.script()))
     agent.invoke(ask(stage.script()), {"callbacks": [callers]})
     assert (own.calls, callers.calls) == (2, 1)
+
+
+@pytest.mark.parametrize("ace_is_last", [True, False])
+def test_skills_that_another_middleware_drops_are_reported_and_not_recorded(stage, model, caplog, ace_is_last):
+    middleware = [dynamic_prompt(lambda request: "Be brief."), ACEMiddleware(learner=stage.learner)]
+    create_agent(model, middleware=middleware if ace_is_last else middleware[::-1]).invoke(ask(stage.script()))
+    assert len(traces(stage)[0][0].skill_ids) == 2 * ace_is_last
+    assert ("reached no model" in caplog.text) != ace_is_last
 
 
 def test_tenants_share_nothing(stage, build, caplog):

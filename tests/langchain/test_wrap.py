@@ -12,7 +12,8 @@ from langchain_core.prompt_values import StringPromptValue
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableBranch, RunnableLambda, RunnablePassthrough
-from langgraph.graph import MessagesState, StateGraph
+from langchain_core.runnables.history import RunnableWithMessageHistory
+from langgraph.graph import StateGraph
 from pydantic import BaseModel
 
 from ace import InputError, Sample
@@ -89,9 +90,9 @@ def test_only_the_answering_model_gets_skills_and_the_query_is_clean(stage, mode
 
 def test_skills_never_become_a_query(stage):
     retriever = Retriever()
-    graph = StateGraph(MessagesState).add_node("find", lambda state: retriever.invoke(state["messages"][0].text) and {})
+    find = RunnableLambda(lambda given: retriever.invoke(given["messages"][0]["content"]))
     with pytest.raises(InputError, match="inject="):
-        wrap(graph.set_entry_point("find").compile(), learner=stage.learner).invoke(ask(stage.script()))
+        wrap(find, learner=stage.learner).invoke(ask(stage.script()))
     assert not retriever.queries
 
 
@@ -158,6 +159,12 @@ def test_a_graph_with_a_typed_state_that_returns_itself(stage, model):
     script, graph = stage.script(), StateGraph(State).add_node(chat).set_entry_point("chat").compile()
     assert len(wrap(graph, learner=stage.learner).invoke(ask(script))["messages"]) == 2
     assert BLOCK_OPEN in script.requests[0].system
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_skills_are_not_saved_into_a_message_history(stage, model):
+    with pytest.raises(InputError, match="inside it"):
+        wrap(RunnableWithMessageHistory(model, lambda session_id: None), learner=stage.learner)
 
 
 def test_binding_tools_keeps_the_learning(stage, model):

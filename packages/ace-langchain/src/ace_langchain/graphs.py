@@ -1,16 +1,21 @@
-"""Compiled LangGraph graphs. Imported only when one is wrapped."""
+"""Compiled LangGraph graphs. Imported only when one is wrapped.
 
-import copy
-import dataclasses
+Skills stay out of a graph's state, since nodes index, count, trim and forward its messages. A node's model is hidden
+in its code, and LangChain has no hook that can change a request, so chat models are reached by a patch of their base.
+"""
+
+import functools
 from typing import Any
+from uuid import UUID
 
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.language_models import BaseChatModel, LanguageModelInput
+from langchain_core.prompt_values import ChatPromptValue, PromptValue
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
-from langgraph.pregel import Pregel
-from langgraph.types import Command
 
-from ace_langchain.messages import field_of, for_code, without_skills
-from ace_langchain.proxy import AnyRunnable, Proxy, SkillsOf
-from ace_langchain.transcript import Transcript
+from ace_langchain.messages import for_model
+from ace_langchain.transcript import Transcript, is_node
 
 
 class PauseWatcher(GraphCallbackHandler):
@@ -24,40 +29,36 @@ class PauseWatcher(GraphCallbackHandler):
         self._transcript.paused = True
 
 
-def rewired_graph(graph: Pregel[Any, Any, Any, Any], skills: SkillsOf) -> AnyRunnable | None:
-    """A copy whose nodes see the skills among `messages`. The state, and so a checkpoint, never holds them."""
-    if "messages" not in graph.channels:
-        return None
-    nodes = dict(graph.nodes)
-    for name, node in graph.nodes.items():
-        if name == "__start__":
-            continue
-        if isinstance(node.bound, Pregel):
-            bound = rewired_graph(node.bound, skills) or node.bound
-        else:
-            bound = Proxy(node.bound, skills, _add, _remove)
-        nodes[name] = node.copy({"bound": bound, "subgraphs": [bound] if isinstance(bound, Pregel) else node.subgraphs})
-    return graph.copy({"nodes": nodes})
+class NodeSkills(BaseCallbackHandler):
+    """Among a run's callbacks, gives `skills` to the chat models of its nodes, but not of their tools or retrievers."""
+
+    run_inline = True
+    ignore_llm = ignore_chat_model = ignore_agent = ignore_retriever = True
+
+    def __init__(self, skills: str) -> None:
+        _patch_chat_models()
+        self.skills = skills
+        self.runs: set[UUID | None] = set()
+
+    def on_chain_start(self, serialized: dict[str, Any], inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        if is_node(kwargs.get("tags")) or kwargs.get("parent_run_id") in self.runs:
+            self.runs.add(run_id)
 
 
-def _add(state: Any, skills: str) -> Any:
-    messages = field_of(state, "messages")
-    return _with_messages(state, for_code(messages, skills)) if isinstance(messages, list) else state
+@functools.cache
+def _patch_chat_models() -> None:
+    # Every way to call a chat model goes through this method. Were it to go, a run would warn of undelivered skills.
+    if (convert := vars(BaseChatModel).get("_convert_input")) is None:
+        return
 
+    @functools.wraps(convert)
+    def with_skills(self: BaseChatModel, model_input: LanguageModelInput) -> PromptValue:
+        value: PromptValue = convert(self, model_input)
+        manager = (var_child_runnable_config.get() or {}).get("callbacks")
+        if isinstance(manager, BaseCallbackManager):
+            for handler in manager.handlers:
+                if isinstance(handler, NodeSkills) and manager.parent_run_id in handler.runs:
+                    value = ChatPromptValue.model_construct(messages=for_model(value.to_messages(), handler.skills))
+        return value
 
-def _remove(update: Any, skills: str) -> Any:
-    if isinstance(update, Command):
-        return dataclasses.replace(update, update=_remove(update.update, skills))
-    if isinstance(update, list):
-        return [_remove(each, skills) for each in update]
-    messages = field_of(update, "messages")
-    kept = without_skills(messages, skills)
-    return update if kept is messages else _with_messages(update, kept)
-
-
-def _with_messages(state: Any, messages: list[Any]) -> Any:
-    if isinstance(state, dict):
-        return {**state, "messages": messages}
-    state = copy.copy(state)
-    object.__setattr__(state, "messages", messages)  # the class may be frozen
-    return state
+    BaseChatModel._convert_input = with_skills  # type: ignore[method-assign]

@@ -87,6 +87,8 @@ def extended(system: SystemMessage | None, skills: str) -> SystemMessage:
 
 def for_model(messages: Sequence[BaseMessage], skills: str) -> list[BaseMessage]:
     """Skills join the leading system message, since some chat templates allow only one."""
+    if any(skills in message.text for message in messages if isinstance(message, SystemMessage)):
+        return list(messages)  # some providers convert a request twice
     count = _leading_system_messages(messages)
     system = messages[count - 1] if count else None
     assert isinstance(system, SystemMessage | None)

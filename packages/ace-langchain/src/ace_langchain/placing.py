@@ -42,7 +42,7 @@ class Placement:
             raise TypeError(f"Expected a Runnable, not {type(runnable).__name__}. Put a function in RunnableLambda.")
         self._inject = inject
         self._is_graph = _is_graph(runnable)
-        self._warned = False
+        self._warned = self._through_nodes = False
         rewired = self._rewired(runnable) if inject is None else None
         self._through_input = rewired is None
         self.runnable = rewired or runnable
@@ -62,6 +62,10 @@ class Placement:
             from ace_langchain.graphs import PauseWatcher
 
             added.append(PauseWatcher(transcript))
+        if self._through_nodes and prompt:
+            from ace_langchain.graphs import NodeSkills
+
+            added.append(NodeSkills(str(prompt)))
         callbacks = ensure_config(config).get("callbacks")
         if isinstance(callbacks, BaseCallbackManager):
             callbacks = callbacks.copy()
@@ -87,12 +91,12 @@ class Placement:
         """The skills to record: none if the models that ran never saw them."""
         if not transcript.prompt or transcript.skills_seen or (self._through_input and not transcript.called_model):
             return transcript.prompt
-        if transcript.called_model and not self._warned:
+        # A graph that ends without a chat model has probably called a provider's own client.
+        graph_ended = self._through_nodes and transcript.given is not None and transcript.output is not None
+        if (transcript.called_model or graph_ended) and not self._warned:
             self._warned = True
             logging.getLogger("ace").warning("The skills reached no model in %s. %s", self.runnable.get_name(), _HOW)
-        nothing = SkillPrompt()
-        nothing.holdout = transcript.prompt.holdout  # it stays on its side of the comparison
-        return nothing
+        return transcript.no_skills()
 
     def skills(self, config: RunnableConfig | None) -> str:
         """Those of the run that `config` belongs to."""
@@ -124,9 +128,10 @@ class Placement:
         if isinstance(core, BaseLanguageModel) or type(core).__name__ == "_ConfigurableModel":
             return Proxy(runnable, self.skills, _for_llm if isinstance(core, BaseLLM) else _for_chat_model)
         if _is_graph(runnable):
-            from ace_langchain.graphs import rewired_graph
-
-            return rewired_graph(runnable, self.skills)
+            self._through_nodes = True
+            return runnable
+        if _is_a(runnable, "RunnableWithMessageHistory"):
+            raise InputError("RunnableWithMessageHistory would save the skills. Wrap the Runnable inside it instead.")
         if isinstance(runnable, RunnableSequence):
             steps = runnable.steps
             for index in reversed(range(len(steps))):  # an earlier model may be writing a search query
@@ -157,7 +162,12 @@ class Placement:
 
 
 def _is_graph(runnable: object) -> bool:
-    return any(kind.__name__ == "Pregel" for kind in type(runnable).__mro__)
+    return _is_a(runnable, "Pregel")
+
+
+def _is_a(runnable: object, name: str) -> bool:
+    """By name, for a class that may not be installed or is deprecated."""
+    return any(kind.__name__ == name for kind in type(runnable).__mro__)
 
 
 def _is_conversation(value: object) -> bool:

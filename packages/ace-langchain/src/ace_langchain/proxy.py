@@ -43,36 +43,23 @@ class StandIn(Runnable[Any, Any]):
 
 
 class Proxy(StandIn):
-    """Adds the current run's skills to the input, and can take them out of the output again."""
+    """A model that gets the current run's skills with its input."""
 
-    def __init__(
-        self,
-        original: AnyRunnable,
-        skills: SkillsOf,
-        add: Callable[[Any, str], Any],
-        remove: Callable[[Any, str], Any] = lambda output, skills: output,
-    ) -> None:
+    def __init__(self, original: AnyRunnable, skills: SkillsOf, add: Callable[[Any, str], Any]) -> None:
         super().__init__(original)
-        self._skills, self._add, self._remove = skills, add, remove
+        self._skills, self._add = skills, add
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        given, restore = self._around(input, config)
-        return restore(self.original.invoke(given, config, **kwargs))
+        return self.original.invoke(self._given(input, config), config, **kwargs)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        given, restore = self._around(input, config)
-        return restore(await self.original.ainvoke(given, config, **kwargs))
+        return await self.original.ainvoke(self._given(input, config), config, **kwargs)
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
-        given, restore = self._around(input, config)
-        yield from map(restore, self.original.stream(given, config, **kwargs))
+        return self.original.stream(self._given(input, config), config, **kwargs)
 
-    async def astream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AsyncIterator[Any]:
-        given, restore = self._around(input, config)
-        async for chunk in self.original.astream(given, config, **kwargs):
-            yield restore(chunk)
+    def astream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AsyncIterator[Any]:
+        return self.original.astream(self._given(input, config), config, **kwargs)
 
-    def _around(self, given: Any, config: RunnableConfig | None) -> tuple[Any, Callable[[Any], Any]]:
-        if skills := self._skills(config):
-            return self._add(given, skills), lambda output: self._remove(output, skills)
-        return given, lambda output: output
+    def _given(self, given: Any, config: RunnableConfig | None) -> Any:
+        return self._add(given, skills) if (skills := self._skills(config)) else given

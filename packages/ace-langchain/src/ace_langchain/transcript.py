@@ -1,6 +1,6 @@
 """What happens in one run, gathered from LangChain's callbacks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -19,6 +19,11 @@ def is_signal(error: BaseException | None, name: str) -> bool:
     return any(kind.__name__ == name and kind.__module__.startswith("langgraph") for kind in type(error).__mro__)
 
 
+def is_node(tags: Sequence[str] | None) -> bool:
+    """Whether a run with these tags is a node of a graph."""
+    return any(tag.startswith("graph:step:") for tag in tags or ())
+
+
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
@@ -34,13 +39,23 @@ class Transcript(BaseCallbackHandler):
         self.messages: list[BaseMessage] = []
         self.opening: BaseMessage | None = None
         self.output: object = None
-        self.paused = False
+        self.paused = self.called_model = self.skills_seen = False
         self._steps: dict[UUID, dict[str, Any]] = {}
 
     def see(self, messages: Sequence[BaseMessage]) -> None:
         """Take the conversation as it now stands. The user's message at first sight opens the turn."""
         self.messages = list(messages)
         self.opening = self.opening or next(filter(is_human, reversed(self.messages)), None)
+
+    def note_request(self, texts: Iterable[str]) -> None:
+        self.called_model = True
+        self.skills_seen = self.skills_seen or any(self.prompt in text for text in texts)
+
+    def no_skills(self) -> SkillPrompt:
+        """What to record in place of skills that no model saw."""
+        nothing = SkillPrompt()
+        nothing.holdout = self.prompt.holdout  # it stays on its side of the comparison
+        return nothing
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
         self._steps[run_id] = {"tool": (serialized or {}).get("name"), "input": kwargs.get("inputs") or input_str}
@@ -97,7 +112,6 @@ class RunnableTranscript(Transcript):
     def __init__(self, given: object, prompt: SkillPrompt, owner: object) -> None:
         super().__init__(given, prompt)
         self.owner = owner
-        self.called_model = self.skills_seen = False
         self._root: UUID | None = None
 
     def on_chain_start(self, serialized: dict[str, Any], inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
@@ -111,13 +125,11 @@ class RunnableTranscript(Transcript):
         self.paused |= is_signal(error, "GraphInterrupt")
 
     def on_chat_model_start(self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any) -> None:
-        self.called_model = True
-        self.skills_seen |= any(self.prompt in message.text for message in messages[0])
+        self.note_request(message.text for message in messages[0])
         self.see([message for message in messages[0] if not self.prompt or message.content != self.prompt])
 
     def on_llm_start(self, serialized: dict[str, Any], prompts: list[str], **kwargs: Any) -> None:
-        self.called_model = True
-        self.skills_seen |= any(self.prompt in prompt for prompt in prompts)
+        self.note_request(prompts)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
         for generation in [each[0] for each in response.generations if each][:1]:

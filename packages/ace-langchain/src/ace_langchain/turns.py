@@ -5,6 +5,7 @@ So one callback handler follows the process's graph runs. It keeps only ids, exc
 """
 
 import functools
+import logging
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
 from ace_langchain.integration import Recording
 from ace_langchain.messages import as_messages, field_of
-from ace_langchain.transcript import Transcript
+from ace_langchain.transcript import Transcript, is_node
 
 _PAUSED_KEPT = 256
 
@@ -45,6 +46,15 @@ class Turn:
             return last.name not in self.final_tools
         return not isinstance(last, AIMessage) or bool(last.tool_calls)
 
+    def finish(self, error: BaseException | None) -> None:
+        prompt = self.transcript.prompt
+        if prompt and self.transcript.called_model and not self.transcript.skills_seen:
+            logging.getLogger("ace").warning(
+                "The skills reached no model. Put ACEMiddleware after any middleware that replaces the system message."
+            )
+            prompt = self.transcript.no_skills()
+        self.recording.finish(self.transcript, prompt, error)
+
 
 @dataclass
 class GraphRun:
@@ -58,7 +68,7 @@ class GraphRun:
 
 class Observer(BaseCallbackHandler):
     run_inline = True
-    ignore_llm = ignore_chat_model = ignore_retriever = ignore_retry = ignore_custom_event = True
+    ignore_llm = ignore_retriever = ignore_retry = ignore_custom_event = True
 
     def __init__(self) -> None:
         self._graphs: dict[UUID, GraphRun] = {}
@@ -81,7 +91,7 @@ class Observer(BaseCallbackHandler):
         metadata: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        if parent_run_id and any(tag.startswith("graph:step:") for tag in tags or ()):
+        if parent_run_id and is_node(tags):
             graph = self._graphs.get(parent_run_id) or self._begin(parent_run_id, metadata or {})
             self._within[run_id] = graph
             return
@@ -99,6 +109,10 @@ class Observer(BaseCallbackHandler):
         if isinstance(error, GraphInterrupt) and (graph := self.graph_of(run_id)):
             graph.interrupted = True
         self._end(run_id, None, error)
+
+    def on_chat_model_start(self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any) -> None:
+        for transcript in self._transcripts(kwargs.get("parent_run_id")):
+            transcript.note_request(message.text for message in messages[0])
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **kwargs: Any) -> None:
         for transcript in self._transcripts(kwargs.get("parent_run_id")):
@@ -146,7 +160,7 @@ class Observer(BaseCallbackHandler):
                 self._paused.pop(oldest, None)
             return
         for turn in turns:
-            turn.recording.finish(turn.transcript, turn.transcript.prompt, error)
+            turn.finish(error)
 
 
 def _is_paused(graph: GraphRun, turn: Turn, error: BaseException | None) -> bool:
