@@ -3,6 +3,7 @@
 import os
 import shutil
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -20,5 +21,8 @@ def write_atomically(path: str | os.PathLike[str], content: str | bytes, *, priv
             file.flush()
             os.fsync(file.fileno())
         scratch.replace(target)
+    except OSError as error:  # it would name the scratch file, or for a full disk none
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()

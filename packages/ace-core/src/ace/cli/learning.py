@@ -1,9 +1,11 @@
 """The work of `ace learn`, which adapters' import commands share: read, estimate, record, drain, report."""
 
+import errno
 import pickle
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import IO, TYPE_CHECKING
 
@@ -13,7 +15,7 @@ from ace.cli.common import emit_json, note, open_book, plural, say
 from ace.cli.review import note_pending
 from ace.cli.spending import approve, command_roles, estimate_learning, make_ready, metered, progress
 from ace.cli.versions import print_changes
-from ace.errors import LearningPausedError, TraceError
+from ace.errors import ACEError, LearningPausedError, TraceError
 from ace.runners.consolidation import consolidate_at_end, dedupe_by_default
 from ace.runners.trace_analyser import TraceAnalyser, is_pause
 from ace.skillbook import Skillbook, SkillChange
@@ -98,7 +100,7 @@ class LearnJob:
         result = LearnResult(dry_run=self.dry_run)
         exists = store_exists(self.store or DEFAULT_STORE)
         book = open_book(self.store, self.name) if exists else Skillbook()
-        with tempfile.TemporaryFile() as spool:  # redacted already; standard input cannot be read twice
+        with _spool() as spool:  # redacted already; standard input cannot be read twice
             given, due = self._read(traces, book, spool, result)
             if not given and result.problems:
                 raise TraceError("No trace could be read, so nothing was changed.")
@@ -195,6 +197,20 @@ class LearnJob:
         result.spend, result.changes = meter.spent, book.diff(start)
         result.strengthened = len(tagged - {change.skill.id for change in result.changes})
         return outcomes
+
+
+@contextmanager
+def _spool() -> Iterator[IO[bytes]]:
+    try:
+        with tempfile.TemporaryFile() as file:
+            yield file
+    except OSError as error:
+        if error.filename or error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise ACEError(
+            f"Cannot hold the traces in {tempfile.gettempdir()}: {error.strerror}. Nothing was learned. "
+            "Free some space there, or set TMPDIR to another folder."
+        ) from error
 
 
 def _batches(spool: IO[bytes]) -> Iterator[list[PreparedTrace]]:

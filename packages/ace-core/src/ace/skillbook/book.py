@@ -1,6 +1,7 @@
 """The skillbook: what users and steps read and change."""
 
 import json
+import logging
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import Any, Self
 
 from sqlalchemy import Connection, delete, select, update
 
-from ace.errors import InputError, UnknownIdError
+from ace.errors import InputError, StoreError, UnknownIdError
 from ace.skillbook import formats, history, merging
 from ace.skillbook.commit import Commit
 from ace.skillbook.export import write_export
@@ -203,12 +204,16 @@ class Skillbook:
             return commit.finish(source, update.reasoning)
 
     def mark_used(self, skill_ids: Iterable[str]) -> None:
-        """Count one injection of each skill. This makes no version."""
-        if (ids := list(skill_ids)) and not on_trial.get():
-            query = update(skills).filter_by(book=self.name, active=True).where(skills.c.id.in_(ids))
+        """Count one injection of each skill. This makes no version, and a store that fails costs only the count."""
+        if not (ids := list(skill_ids)) or on_trial.get():
+            return
+        query = update(skills).filter_by(book=self.name, active=True).where(skills.c.id.in_(ids))
+        try:
             with self.database.write(self.name) as connection:
                 stamp = lock_book(self.database, connection, self.name).stamp
                 connection.execute(query.values(used_count=skills.c.used_count + 1, stamp=stamp))
+        except StoreError as error:  # the agent has answered, and must not lose that answer
+            logging.getLogger("ace").warning("A use of skills was not counted. %s", error)
 
     @contextmanager
     def committing(self) -> Iterator[Commit]:

@@ -1,29 +1,37 @@
-"""Connections and transactions: one reader and one writer for each store in a process."""
+"""A store's database: one reader and one writer for each store in a process, and what their failures mean."""
 
+import json
 import os
-import threading
+import sqlite3
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock
-from sqlalchemy import URL, Connection, Engine, NullPool, Table, create_engine
+from sqlalchemy import Connection, Table
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from ace.errors import InputError, SkillbookFormatError, StoreError
+from ace.store.lanes import Lane, result_code
 from ace.store.migrations import current_format, migrate, stored_format
 from ace.store.urls import Address, is_url
 
 DEFAULT_STORE = ".ace/skillbook.db"
 BUSY_SECONDS = 30.0
 
+_DAMAGED = "The file is damaged. Restore a backup, or move it away and `ace import` an export of it."
+_ADVICE = {
+    sqlite3.SQLITE_BUSY: "Its last commit stands. Close the program that keeps it locked, and try again.",
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_FULL: "Its last commit stands. Free some space on its disk, and try again.",
+    sqlite3.SQLITE_IOERR: "Its last commit stands. Check that its disk works and has space.",
+}
+_OTHER_ADVICE = "Its last commit stands. Check that you can write to the file and its folder."
+
 _open: weakref.WeakValueDictionary[tuple[Path, int], "Database"] = weakref.WeakValueDictionary()
-_lanes: weakref.WeakSet["_Lane"] = weakref.WeakSet()
-_paused: list["_Lane"] = []
-_registry = threading.RLock()
 
 
 def now() -> str:
@@ -45,52 +53,6 @@ def store_exists(location: str | os.PathLike[str]) -> bool:
     return True
 
 
-class _Lane:
-    """One connection, used by one thread at a time."""
-
-    def __init__(self, engine: Engine, *, durable: bool) -> None:
-        self.lock = threading.Lock()
-        self._engine = engine
-        self._durable = durable
-        self._connection: Connection | None = None
-        with _registry:
-            _lanes.add(self)
-
-    def connect(self) -> Connection:
-        if self._connection is None:
-            connection = self._engine.connect()
-            self._close = weakref.finalize(self, connection.close)
-            self._close.atexit = False
-            for pragma in ("synchronous = FULL", "secure_delete = ON"):
-                connection.exec_driver_sql(f"PRAGMA {pragma}")
-            self._connection = connection
-        return self._connection
-
-    def disconnect(self) -> None:
-        if self._durable and self._connection is not None:
-            self._connection = None
-            self._close()
-
-
-def _before_fork() -> None:
-    """A child that inherits an open SQLite connection believes it holds the parent's locks, and can lose data."""
-    _registry.acquire()
-    for lane in list(_lanes):
-        lane.lock.acquire()
-        _paused.append(lane)
-        lane.disconnect()
-
-
-def _after_fork() -> None:
-    while _paused:
-        _paused.pop().lock.release()
-    _registry.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
-
-
 class Database:
     """A store's database. Transactions are short and never nested, and none is open during a model call."""
 
@@ -100,21 +62,15 @@ class Database:
         self.path = path
         self.last_commits: dict[str, object] = {}  # by book, a mark that is replaced at each commit of this process
         self.location = str(path) if path else "memory"
-        engine = create_engine(
-            URL.create("sqlite", database=str(path) if path else None),
-            poolclass=NullPool,
-            hide_parameters=True,
-            connect_args={"timeout": BUSY_SECONDS, "check_same_thread": False, "isolation_level": None},
-        )
-        self._writer = _Lane(engine, durable=bool(path))
-        self._reader = _Lane(engine, durable=True) if path else self._writer
+        self._writer = Lane(path, "BEGIN IMMEDIATE", BUSY_SECONDS)
+        self._reader = Lane(path, "BEGIN", BUSY_SECONDS) if path else self._writer
         with self.read() as connection:
             up_to_date = stored_format(connection, self.location) == current_format()
         if not up_to_date:
             if path:
                 # SQLite does not wait for its turn to change the journal mode.
-                with FileLock(f"{path}.lock", mode=0o600), self._transaction(self._writer, None) as connection:
-                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                with FileLock(f"{path}.lock", mode=0o600):
+                    self._pragma("journal_mode = WAL")
             with self.write() as connection:
                 migrate(connection, self.location)
 
@@ -142,14 +98,14 @@ class Database:
 
     def read(self) -> AbstractContextManager[Connection]:
         """A consistent view, which never waits for a writer."""
-        return self._transaction(self._reader, "BEGIN")
+        return self._transaction(self._reader)
 
     def write(self, book: str | None = None) -> AbstractContextManager[Connection]:
         """All or nothing, and serial with every other writer of `book` in any process.
 
         Leave `book` out only where nothing that is written depends on an earlier statement.
         """
-        return self._transaction(self._writer, "BEGIN IMMEDIATE")
+        return self._transaction(self._writer)
 
     def insert(self, table: Table) -> sqlite.Insert:
         """An INSERT that takes ON CONFLICT. Pass `index_elements` by name: its position differs between dialects."""
@@ -163,37 +119,39 @@ class Database:
 
     def scrub(self) -> None:
         """Take erased text out of the write-ahead log too."""
-        with self._transaction(self._writer, None) as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        if self.path:
+            self._pragma("wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         """Let go of the file. The next transaction opens it again."""
-        for lane in (self._reader, self._writer):
-            with lane.lock:
-                lane.disconnect()
+        self._reader.close()
+        self._writer.close()
+
+    def _pragma(self, text: str) -> None:
+        """One that cannot run inside a transaction."""
+        with closing(Lane(self.path, None, BUSY_SECONDS)) as lane, self._transaction(lane) as connection:
+            connection.exec_driver_sql(f"PRAGMA {text}")
 
     @contextmanager
-    def _transaction(self, lane: _Lane, begin: str | None) -> Iterator[Connection]:
+    def _transaction(self, lane: Lane) -> Iterator[Connection]:
         try:
-            with lane.lock:
-                connection = lane.connect()
-                try:
-                    if begin:
-                        connection.exec_driver_sql(begin)
-                    yield connection
-                    connection.commit()
-                finally:
-                    connection.rollback()
+            with lane.transaction() as connection:
+                yield connection
         except DBAPIError as error:
-            if getattr(error.orig, "sqlite_errorname", "") == "SQLITE_NOTADB":
+            code = result_code(error)
+            if code == sqlite3.SQLITE_NOTADB:
                 raise SkillbookFormatError(
-                    f"{self.location} is not a skillbook store. It is unchanged. "
+                    f"{self.location} is not a skillbook store, or is damaged. It is unchanged. "
                     "If it is an exported skillbook, bring it in with `ace import`."
                 ) from error
-            raise StoreError(
-                f"Cannot use the store at {self.location}: {error.orig}. Its last commit stands. "
-                "Check its disk, its permissions and any program that holds it open."
-            ) from error
+            if str(error.orig).startswith("Could not decode"):  # the driver's own error, which quotes the text
+                raise self._failure("it holds text that is not UTF-8", _DAMAGED) from None
+            raise self._failure(error.orig, _ADVICE.get(code, _OTHER_ADVICE)) from error
+        except json.JSONDecodeError as error:
+            raise self._failure("it holds broken JSON", _DAMAGED) from error
+
+    def _failure(self, cause: object, advice: str) -> StoreError:
+        return StoreError(f"Cannot use the store at {self.location}: {cause}. {advice}")
 
 
 def _create_private(path: Path) -> None:

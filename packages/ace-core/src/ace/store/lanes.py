@@ -1,0 +1,123 @@
+"""Connections to SQLite: waiting for a lock, and letting go before a fork and at exit."""
+
+import atexit
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, NullPool, create_engine
+from sqlalchemy.exc import DBAPIError
+
+# Nothing interrupts SQLite's own wait, so a writer waits in slices, between which Ctrl-C or a fork gets through.
+_SLICE_SECONDS = 0.25
+
+_lanes: weakref.WeakSet["Lane"] = weakref.WeakSet()
+_paused: list["Lane"] = []
+_registry = threading.RLock()
+
+
+def result_code(error: DBAPIError) -> int:
+    """SQLite's primary result code, or 0 for an error of the driver's own."""
+    return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
+
+
+class Lane:
+    """One connection, used by one thread at a time. `begin` is the statement that starts its transactions."""
+
+    def __init__(self, path: Path | None, begin: str | None, busy_seconds: float) -> None:
+        self.lock = threading.Lock()
+        self._path, self._begin, self._busy_seconds = path, begin, busy_seconds
+        self._read_only = path is not None and not os.access(path.parent, os.W_OK)
+        self._engine = create_engine("sqlite://", creator=self._open, poolclass=NullPool, hide_parameters=True)
+        self._connection: Connection | None = None
+        with _registry:
+            _lanes.add(self)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        deadline = time.monotonic() + self._busy_seconds
+        while True:
+            with self.lock:
+                try:
+                    if connection := self._start(deadline):
+                        yield connection
+                        connection.commit()
+                        return
+                finally:
+                    if self._connection is not None:
+                        self._connection.rollback()
+                    if self._read_only:  # see `_open`: someone who may write can change the file meanwhile
+                        self.disconnect()
+            time.sleep(0.01)
+
+    def close(self) -> None:
+        with self.lock:
+            self.disconnect()
+
+    def disconnect(self) -> None:
+        if self._path and self._connection is not None:
+            self._connection = None
+            self._close()
+
+    def _start(self, deadline: float) -> Connection | None:
+        """None while another program holds the lock."""
+        try:
+            if self._connection is None:
+                self._connection = self._engine.connect()
+                self._close = weakref.finalize(self, self._connection.close)
+                self._close.atexit = False
+            if self._begin:
+                self._connection.exec_driver_sql(self._begin)
+        except DBAPIError as error:
+            if result_code(error) == sqlite3.SQLITE_BUSY and time.monotonic() < deadline:
+                return None
+            raise
+        return self._connection
+
+    def _open(self) -> sqlite3.Connection:
+        timeout = _SLICE_SECONDS if self._begin == "BEGIN IMMEDIATE" else self._busy_seconds
+        options: dict[str, Any] = {"timeout": timeout, "check_same_thread": False, "isolation_level": None}
+        if self._path and self._read_only and not Path(f"{self._path}-wal").exists():
+            # SQLite reads only beside a log, which it cannot make here, unless told that the file will not change.
+            return sqlite3.Connection(f"{self._path.as_uri()}?immutable=1", uri=True, **options)
+        connection = sqlite3.Connection(self._path or ":memory:", **options)
+        try:
+            connection.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
+
+
+def _before_fork() -> None:
+    """A child that inherits an open SQLite connection believes it holds the parent's locks, and can lose data."""
+    _registry.acquire()
+    for lane in list(_lanes):
+        lane.lock.acquire()
+        _paused.append(lane)
+        lane.disconnect()
+
+
+def _after_fork() -> None:
+    while _paused:
+        _paused.pop().lock.release()
+    _registry.release()
+
+
+@atexit.register
+def _close_at_exit() -> None:
+    """Until the last connection closes, commits can be in the log alone, and a copy of the file would lack them."""
+    for lane in list(_lanes):
+        if lane.lock.acquire(timeout=0.1):  # a daemon thread may be in a transaction
+            lane.disconnect()
+            lane.lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
