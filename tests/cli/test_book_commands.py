@@ -55,3 +55,25 @@ def test_text_stays_text(ace):
     for command in (("skills", "list"), ("diff",), ("prompt",)):
         assert "[red]x[/red]" in (shown := ace(*command).out) and "\x1b" not in shown
     assert r"\<img src=x\> \!\[a\]" in ace("export", "-", "--format", "markdown").out
+
+
+def test_exports_for_agents_hold_only_what_review_approved(ace):
+    book = Skillbook.open()
+    book.add_skill("context", "Testing", insight="Approved advice.")
+    book.review.start()
+    book.add_skill("context", "Deploying", insight="Planted advice.")
+    for target, file in [("out.md", "out.md"), ("lessons", "lessons/SKILL.md")]:
+        assert "ace review" in ace("export", target).err
+        assert "Approved" in Path(file).read_text() and "Planted" not in Path(file).read_text()
+    assert "Planted" in ace("export", "-").out
+
+
+def test_an_export_replaces_an_earlier_one_but_not_a_persons_markdown(ace):
+    Path("mine").mkdir()
+    for target, file in [("AGENTS.md", Path("AGENTS.md")), ("mine", Path("mine/SKILL.md"))]:
+        file.write_text("# House rules\n")
+        assert "not an earlier export" in ace("export", target, status=2).err
+        assert file.read_text() == "# House rules\n"
+        file.unlink()
+        ace("export", target)
+        ace("export", target)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ace.cli.common import BookOption, JsonFlag, StoreOption, emit_json, open_book, plural, say
+from ace.cli.review import note_pending
 from ace.errors import InputError
 
 
@@ -49,22 +50,26 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Write the skills as JSON, as Markdown or as an Agent Skills folder."""
-    from ace.skillbook.export import to_markdown, write_agent_skill, write_export
+    from ace.skillbook.export import to_markdown, write_agent_skill, write_markdown
 
     printing = str(file) == "-"
     kind = kind or (Format.json if printing else _BY_SUFFIX.get(file.suffix.lower()))
     if kind is None:
         raise InputError(f"Cannot tell the format from the name {file.name}. Use .json or .md, or give --format.")
     book = open_book(store, name)
-    skills = book.skills(occurrences=False)
+    # JSON is the book's backup. The other two are read by agents, who get only what review has approved.
+    skills = (book if kind is Format.json else book.for_agents()).skills(occurrences=False)
     if kind is Format.agent_skills:
         file = write_agent_skill(file, skills)
+    elif printing:
+        typer.echo(book.dumps() if kind is Format.json else to_markdown(skills), nl=False)
+        return
+    elif kind is Format.json:
+        book.save_to_file(file)
     else:
-        text = book.dumps() if kind is Format.json else to_markdown(skills)
-        if printing:
-            typer.echo(text, nl=False)
-            return
-        write_export(file, text)
+        write_markdown(file, skills)
+    if kind is not Format.json:
+        note_pending(book)
     if as_json:
         emit_json({"path": str(file), "format": kind.value, "skills": len(skills)})
     else:
