@@ -120,3 +120,11 @@ def test_help_and_import_load_no_model_or_database_library():
     """)
     assert "learn" in result.stdout
     assert result.stdout.endswith("loaded: [] 1\n")
+
+
+def test_the_estimate_covers_exploring_a_very_long_trace(ace):
+    from ace import Reflector
+
+    long = {"question": "Build it.", "log": [f"line {n} of the build" for n in range(30_000)]}
+    estimate = ace("learn", write_traces("t.jsonl", [long]), "--dry-run", "--json").json["estimate"]
+    assert estimate["input_tokens"] >= Reflector("gpt-4o-mini")._explorer().config.max_tokens
