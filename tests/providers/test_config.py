@@ -128,7 +128,7 @@ def test_a_virtual_environment_named_dotenv_is_ignored_and_utf16_is_explained():
 
 
 def test_settings():
-    assert settings_from_config(ModelConfig("m")) == {"max_tokens": 2048}
+    assert settings_from_config(ModelConfig("m")) == {}  # so the role's own limit holds, as for a model string
     extra = {"seed": 7, "openai_reasoning_effort": "low", "min_p": 0.1, "extra_body": {"a": 1}}
     assert settings_from_config(ModelConfig("m", 0.0, 5, extra)) == {
         "max_tokens": 5,

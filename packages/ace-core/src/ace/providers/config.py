@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 CONFIG_FILE = "ace.toml"
 ENV_FILE = ".env"
 ROLES = ("agent", "reflector", "skill_manager")
-DEFAULT_MAX_TOKENS = 2048
 
 StrPath = str | os.PathLike[str]
 
@@ -41,7 +40,7 @@ class ModelConfig:
 
     model: str
     temperature: float | None = None
-    max_tokens: int = DEFAULT_MAX_TOKENS
+    max_tokens: int | None = None
     extra_params: dict[str, Any] | None = None
     base_url: str | None = None
 
@@ -53,7 +52,10 @@ class ModelConfig:
             f"temperature must be a number, not {temperature!r}",
         )
         _require(temperature is None or 0 <= temperature < float("inf"), "temperature must be 0 or more")
-        _require(type(max_tokens) is int and max_tokens > 0, f"max_tokens must be a count above 0, not {max_tokens!r}")
+        _require(
+            max_tokens is None or (type(max_tokens) is int and max_tokens > 0),
+            f"max_tokens must be a count above 0, not {max_tokens!r}",
+        )
         _require(isinstance(self.extra_params, dict | None), "extra_params must be a table, as in { top_p = 0.9 }")
         _require(isinstance(self.base_url, str | None), 'base_url must be a URL, as in "http://localhost:4000/v1"')
         _refuse_secrets(self.extra_params)
@@ -199,9 +201,8 @@ def settings_from_config(config: ModelConfig) -> "ModelSettings":
         known.discard("thinking")
     if "top_k" in extra and not provider_of(config.model).startswith(("bedrock", "google", "vertex", "local")):
         known.discard("top_k")  # OpenAI's client would drop it
-    settings: dict[str, Any] = {"max_tokens": config.max_tokens}
-    if config.temperature is not None:
-        settings["temperature"] = config.temperature
+    given = {"max_tokens": config.max_tokens, "temperature": config.temperature}
+    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     settings |= {name: value for name, value in extra.items() if name in known or _PROVIDER_SETTING.match(name)}
     if body := {name: value for name, value in extra.items() if name not in settings}:
         settings["extra_body"] = {**settings.get("extra_body", {}), **body}
