@@ -177,3 +177,13 @@ assert [os.wait()[1], os.wait()[1]] == [0, 0]
     result = run_python(SCRIPT + code)
     assert result.returncode == 0, result.stderr
     assert_learned_once(Skillbook.open(), [trace(n) for n in range(4)])
+
+
+def test_the_configuration_is_that_of_the_folder_where_it_was_built(server, tmp_path, monkeypatch):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/ace.toml").write_text('[default]\nmodel = "gpt-4o-mini"\n')
+    monkeypatch.chdir(tmp_path / "app")
+    with Learner() as learner:
+        monkeypatch.chdir(tmp_path)
+        learner.record(trace(1))
+    assert len(learner.skillbook.skills()) == 1

@@ -99,7 +99,6 @@ class Learner:
         self._learn_from, self._budget, self._holdout, self._daily_limit = learn_from, budget, holdout, daily_limit
         consolidate_unless_told(tail)
         self._tail = tail
-        self._folder = Path.cwd()
         self._roles = LazyRoles(model, base_url, reflector, skill_manager)
         self._recorder = Recorder()
         self._drainer = Drainer(lambda: self.skillbook, self._build_analyser, daily_limit)
@@ -132,7 +131,7 @@ class Learner:
                 shares = {"learn_from": self._learn_from, "holdout": self._holdout, "daily_limit": self._daily_limit}
                 options: dict[str, Any] = {**shares, **self._tail, "checkpoint_dir": None}
                 other = self._others[name] = Learner(skillbook=store, book=name, budget=self._budget, **options)
-                other._roles, other._folder = self._roles, self._folder
+                other._roles = self._roles
             self._recent.pop(name, None)
             self._recent[name] = other
             if len(self._recent) > _BOOKS_KEPT:
@@ -304,7 +303,7 @@ class Learner:
         return self._recorder.submit(f"feedback on {trace_id}", write)
 
     def _build_analyser(self) -> TraceAnalyser | None:
-        start_review_if_configured(self.skillbook, self._folder)
+        start_review_if_configured(self.skillbook, self._roles.folder)
         roles = self._roles.get(quiet=self.skillbook.database.is_server)
         return roles and TraceAnalyser.from_roles(
             reflector=roles[0], skill_manager=roles[1], skillbook=self.skillbook, **self._tail

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, cast
 
 from ace import forks
@@ -42,12 +43,12 @@ class LearningOptions(RunnerOptions, total=False):
     temperature: float | None
 
 
-def chosen_model(model: "ModelChoice | None") -> "ModelChoice | None":
+def chosen_model(model: "ModelChoice | None", folder: str | os.PathLike[str] = ".") -> "ModelChoice | None":
     """The one given, else `ACE_MODEL`, else the nearest `ace.toml`, whose `.env` is then loaded too."""
     if named := model or os.getenv("ACE_MODEL"):
         return named
-    if config := configured_models():
-        load_env()
+    if config := configured_models(directory=folder):
+        load_env(folder)
     return config
 
 
@@ -91,13 +92,14 @@ class LazyRoles:
     ) -> None:
         self._model, self._base_url = model, base_url
         self._reflector, self._skill_manager = reflector, skill_manager
+        self.folder = Path.cwd()  # the host may be in another by the time that the roles are built
         self._warned = False
 
     def get(self, *, quiet: bool = False) -> tuple[ReflectorLike | Step, SkillManagerLike] | None:
         """None, and one warning, if no model is named. `quiet` is for a store whose workers do the learning."""
         with forks.importing:
             if self._reflector is None or self._skill_manager is None:
-                if (model := chosen_model(self._model)) is None:
+                if (model := chosen_model(self._model, self.folder)) is None:
                     if not self._warned and not quiet:
                         self._warned = True
                         logging.getLogger("ace").warning(NO_MODEL)
