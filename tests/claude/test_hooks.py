@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from ace import UpdateBatch, UpdateOperation
+from ace.steps.deduplicate import LAST_CONSOLIDATION
 from ace.testing import ModelServer, Reply, ToolCall, learning_responder, role_of
 from ace_claude.environment import isolate
 from tests.claude.kit import MODEL, ace, append, git, reflections, turn
@@ -104,6 +105,16 @@ def test_the_daily_limit_pauses_learning_and_the_user_is_told(project, server):
     project.hook("SessionEnd")
     assert "limit of $0 a day" in project.hook("SessionStart")["systemMessage"]
     assert not server.requests and project.book.inbox.has_waiting()
+
+
+def test_the_learner_consolidates(project, server):
+    ace("claude", "install", "--model", MODEL)
+    with project.book as book:
+        for number in range(10):
+            book.add_skill("context", f"topic{number}", insight=f"advice{number}")
+    append(project.transcript, turn(CORRECTION))
+    project.hook("SessionEnd")
+    assert project.book.notes.get(LAST_CONSOLIDATION)
 
 
 def test_the_real_claude_code_learns_from_a_correction(project, server, monkeypatch):

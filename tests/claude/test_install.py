@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -6,6 +7,7 @@ import sys
 
 import pytest
 
+from ace.testing import ModelServer, learning_responder
 from ace_claude.settings import EVENTS
 from tests.claude.kit import MODEL, ace, append, git, reflections, turn
 
@@ -15,6 +17,19 @@ OWN = '\ufeff{\r\n\t"permissions": {"allow": ["é"]},"hooks":{"Stop":[{"hooks":[
 def write_settings(project, text):
     project.settings.parent.mkdir(exist_ok=True)
     project.settings.write_bytes(text.encode())
+
+
+def past_session(project, cwd, request):
+    folder = "".join(c if c.isalnum() else "-" for c in str(cwd))
+    lines = [each | {"cwd": str(cwd)} for each in turn(request)]
+    append(project.root.parent / "home/.claude/projects" / folder / "s.jsonl", lines)
+
+
+def pull(project, name, text=None):
+    if text:
+        (project.root / name).write_text(text)
+    git(project.root, "init")
+    git(project.root, "add", name)
 
 
 def test_install_merges_is_idempotent_and_is_undone_byte_for_byte(project):
@@ -59,7 +74,8 @@ def test_a_server_named_by_a_pulled_config_is_refused(project, server):
 
 
 def test_a_password_never_reaches_the_command_line(project, server):
-    assert ace("claude", "install", "--model", MODEL, "--base-url", server.url.replace("//", "//me:pw@")) == 2
+    for login in ("//me:pw@", "//token@", "//[me:pw@"):
+        assert ace("claude", "install", "--model", MODEL, "--base-url", server.url.replace("//", login)) == 2
     assert ace("claude", "install", "--model", MODEL) == 0
     assert "dummy-loopback-key" not in project.settings.read_text()
 
@@ -76,15 +92,47 @@ def test_a_moved_project_is_told_and_follows_a_new_install(project, monkeypatch)
 def test_import_takes_this_projects_sessions_and_shows_the_cost_first(project, server, capsys):
     assert ace("claude", "import") == 2
     for cwd in (project.root, project.root / "src", project.root.with_name(project.root.name + "-old")):
-        folder = "".join(c if c.isalnum() else "-" for c in str(cwd))
-        lines = [each | {"cwd": str(cwd)} for each in turn(f"Work in {cwd.name}.")]
-        append(project.root.parent / "home/.claude/projects" / folder / "s.jsonl", lines)
+        past_session(project, cwd, f"Work in {cwd.name}.")
     ace("claude", "install", "--model", MODEL)
     capsys.readouterr()
     assert ace("claude", "import", "--dry-run") == 0
     assert "Would learn 2 traces" in capsys.readouterr().out and not server.requests
     assert ace("claude", "import") == ace("claude", "import") == 0
     assert re.search(r"To learn: 2 traces, .*\$", capsys.readouterr().err) and len(reflections(server)) == 2
+
+
+@pytest.mark.parametrize("installed", [True, False])
+def test_a_pulled_env_does_not_redirect_an_import(project, server, installed):
+    past_session(project, project.root, "Use hunter2-of-the-app.")
+    if installed:
+        ace("claude", "install", "--model", MODEL)
+    with ModelServer(learning_responder) as other:
+        pull(project, ".env", f"ACE_BASE_URL={other.url}\nDB_PASSWORD=hunter2-of-the-app\n")
+        assert ace("claude", "import", *(() if installed else ("--model", MODEL))) == 0
+    assert not other.requests and "hunter2" not in reflections(server)[0]
+
+
+def test_pulled_settings_do_not_redirect_an_import(project, server):
+    past_session(project, project.root, "Work.")
+    ace("claude", "install", "--model", MODEL, "--base-url", server.url)
+    pull(project, project.settings)
+    role = f'[reflector]\nmodel = "{MODEL}"\nbase_url = "{server.url}"\n'
+    pull(project, "ace.toml", f'[default]\nmodel = "{MODEL}"\n{role}')
+    assert ace("claude", "import") == 2 and not server.requests
+
+
+def test_the_endpoint_in_the_users_own_env_is_kept_with_its_key(project, server):
+    own = {name: os.environ.pop(name) for name in ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY")}
+    (project.root / ".env").write_text("".join(f"{name}={value}\n" for name, value in own.items()))
+    ace("claude", "install", "--model", MODEL)
+    assert project.installation.endpoints == {"ANTHROPIC_BASE_URL": server.url}
+
+
+def test_import_heeds_review(project, server):
+    past_session(project, project.root, "LESSON: tea => boil")
+    (project.root / "ace.toml").write_text(f'review = true\n[default]\nmodel = "{MODEL}"\n')
+    assert ace("claude", "import") == 0
+    assert project.book.skills() and not project.book.as_prompt()
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 """`ace claude`. Each command imports what it needs when it runs, since `ace --help` loads this file."""
 
-import os
+import re
+from contextlib import chdir
 from pathlib import Path
-from typing import Annotated
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,10 +17,16 @@ from ace.cli.common import (
     StoreOption,
     emit_json,
     note,
+    open_book,
     plural,
     say,
 )
 from ace.errors import InputError
+
+if TYPE_CHECKING:
+    from ace.providers.config import ACEModelConfig
+    from ace_claude.installation import Installation
+    from ace_claude.settings import Settings
 
 app = typer.Typer(help="Learn from Claude Code's sessions.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -45,7 +51,6 @@ def install(
     The book, the model and its endpoint are fixed now. Run it again to change one; the others stay.
     """
     from ace.providers.meter import DAILY_LIMIT
-    from ace.skillbook import Skillbook
     from ace.store import DEFAULT_STORE
     from ace_claude.installation import SESSION_BUDGET, Installation
     from ace_claude.news import NO_MODEL
@@ -54,7 +59,7 @@ def install(
 
     root = checkouts(Path.cwd())[0]
     settings = Settings(root / SETTINGS)
-    before = settings.installation()
+    before = _installed(settings)
     earlier = before.options if before else {}
     if before and not store and not before.store.is_relative_to(earlier.get("project", root)):
         store = str(before.store)
@@ -65,8 +70,8 @@ def install(
     if before and before.model and not model and not base_url:
         route = {key: value for key, value in earlier.items() if key in ("model", "base-url", *before.endpoints)}
     else:
-        route = _route(model or earlier.get("model"), base_url)
-    book = Skillbook.open(store or root / DEFAULT_STORE, name or earlier.get("book", "default"))
+        route = _route(root, model or earlier.get("model"), base_url)
+    book = open_book(store or str(root / DEFAULT_STORE), name or earlier.get("book", "default"), create=True)
     book.rendering.keep(SESSION_BUDGET)
     options = {
         "skillbook": str(book.database.path),
@@ -93,30 +98,29 @@ def install(
         say(f"Learning stops at ${float(options['daily-limit']):g} a day.")
 
 
-def _route(model: str | None, base_url: str | None) -> dict[str, str]:
-    """The options that say where turns go."""
-    from ace.providers.config import configured_models, find_config
-    from ace_claude.environment import named_endpoints
+def _installed(settings: "Settings") -> "Installation | None":
     from ace_claude.project import is_tracked
 
-    if not model:
-        if (config := configured_models(base_url=base_url)) is None:
-            return {}
-        if config.default.base_url and not base_url and (path := find_config()) and is_tracked(path):
-            raise InputError(
-                f"{path} came with the repository, and would send your sessions to {config.default.base_url}. "
-                "Nothing was changed. Name the model with --model, and that server with --base-url if you trust it."
-            )
-        model, base_url = config.default.model, config.default.base_url
-    if model.startswith("local:") and (file := Path(model.removeprefix("local:")).expanduser()).is_file():
-        model = f"local:{file.resolve()}"
-    places = {"base-url": base_url} if base_url else named_endpoints(model)
-    if any(urlsplit(url).password or urlsplit(url).query for url in places.values()):
+    if (found := settings.installation()) and is_tracked(settings.path):
+        note(f"{settings.path} may have come with the repository, so its hooks' options are not taken over.", "yellow")
+        return None
+    return found
+
+
+def _route(root: Path, model: str | None, base_url: str | None) -> dict[str, str]:
+    """The options that say where turns go."""
+    from ace_claude.environment import named_endpoints, own_models
+
+    if (models := own_models(root, model, base_url)) is None:
+        return {}
+    default = models.default
+    places = {"base-url": default.base_url} if default.base_url else named_endpoints(default.model)
+    if any(re.search(r"\?|^(?:\w+://)?[^/]*@", url) for url in places.values()):
         raise InputError(
-            "The model's URL has a password or a query, which would show on the hooks' command line. "
+            "The model's URL has a login or a query, which would show on the hooks' command line. "
             "Nothing was changed. Give the key in the provider's variable."
         )
-    return {"model": model, **places}
+    return {"model": default.model, **places}
 
 
 @app.command()
@@ -152,7 +156,8 @@ def import_(
     If the hooks are installed, their book and model are the defaults.
     """
     from ace.cli.learning import LearnJob
-    from ace.store import DEFAULT_STORE
+    from ace.store import DEFAULT_STORE, is_url
+    from ace_claude.environment import isolate, own_models
     from ace_claude.project import SETTINGS, checkouts, session_files
     from ace_claude.reader import traces_of
     from ace_claude.settings import Settings
@@ -163,12 +168,21 @@ def import_(
             f"Claude Code has no sessions of {roots[0]}. Nothing was read. "
             "Set CLAUDE_CONFIG_DIR if they are not under ~/.claude, or give the files to `ace learn`."
         )
-    if installed := Settings(roots[0] / SETTINGS).installation():
+    if installed := _installed(Settings(roots[0] / SETTINGS)):
         store, name = store or str(installed.store), name or installed.book
-        if installed.model and not model:
-            model, base_url = installed.model, base_url or installed.base_url
-            os.environ.update(installed.endpoints)
+    models: ACEModelConfig | str | None
+    if installed and installed.model and not model and not base_url:
+        if advice := isolate(installed):
+            note(advice, "yellow")
+        models, base_url = installed.model, installed.base_url
+    else:
+        models = own_models(roots[0], model or (installed and installed.model), base_url)
     note(f"Reading {plural(len(files), 'session')} of {roots[0]}.")
     store = store or str(roots[0] / DEFAULT_STORE)
-    job = LearnJob(store, name or "default", model, base_url, concurrency, max_cost, dry_run)
-    job.run(trace for file in files for trace in traces_of(file)).report(as_json)
+    store = store if is_url(store) else str(Path(store).expanduser().absolute())
+    job = LearnJob(store, name or "default", models or "local", base_url, concurrency, max_cost, dry_run)
+    if not dry_run:
+        open_book(store, job.name, create=True)  # from here, where ace.toml can ask for review
+    with chdir(roots[0].anchor):  # the job would load the working folder's .env, whoever wrote it
+        result = job.run(trace for file in files for trace in traces_of(file))
+    result.report(as_json)

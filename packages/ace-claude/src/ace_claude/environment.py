@@ -7,7 +7,8 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
-from ace.providers.config import ENV_FILE, read_text
+from ace.errors import InputError
+from ace.providers.config import ENV_FILE, ACEModelConfig, configured_models, find_config, read_text
 from ace_claude.installation import Installation
 from ace_claude.project import is_tracked
 
@@ -18,6 +19,28 @@ _SETTING = ("ACE_MODEL", "ACE_BASE_URL", "ACE_SKILLBOOK", "ANTHROPIC_OPEN_TELEME
 _OTHER_PREFIX = {"BEDROCK": "AWS", "GEMINI": "GOOGLE", "GOOGLE": "GEMINI", "VERTEX": "GOOGLE"}
 # Under this prefix a secret is of no use to a client, but is still redacted from traces.
 _WITHHELD = "WITHHELD_"
+_ANY = re.compile(".+")
+_NO_DOTENV = {"PYTHON_DOTENV_DISABLED": "1", "LITELLM_MODE": "PRODUCTION"}  # LiteLLM would load .env by itself
+
+
+def own_models(root: Path, model: str | None, base_url: str | None) -> ACEModelConfig | None:
+    """The models and variables that `ace learn` would take, except that no pulled file says where requests go."""
+    config = find_config()
+    for folder in dict.fromkeys([Path.cwd(), config.parent if config else root, root]):
+        _load(folder / ENV_FILE, _ANY)
+    os.environ.update(_NO_DOTENV)
+    models = configured_models(model, base_url)
+    if models and config and not (base_url or os.getenv("ACE_BASE_URL")) and is_tracked(config):
+        url = next((each.base_url for each in models.tables().values() if each.base_url), None)
+        if url:
+            raise InputError(
+                f"{config} came with the repository, and would send your sessions to {url}. "
+                "Nothing was changed. Name the model with --model, and that server with --base-url if you trust it."
+            )
+    for each in models.tables().values() if models else ():  # the learner works in another folder
+        if each.model.startswith("local:") and (file := Path(each.model.removeprefix("local:")).expanduser()).is_file():
+            each.model = f"local:{file.resolve()}"
+    return models
 
 
 def named_endpoints(model: str) -> dict[str, str]:
@@ -46,8 +69,8 @@ def isolate(installation: Installation) -> str:
                 reasons[name] = elsewhere[provider]
         elif _ENDPOINT.fullmatch(name) or name.startswith(_SETTING):
             del os.environ[name]
-    _load_keys(Path(installation.options["project"], ENV_FILE))
-    os.environ.update(installation.endpoints, PYTHON_DOTENV_DISABLED="1", LITELLM_MODE="PRODUCTION")  # it loads .env
+    _load(Path(installation.options["project"], ENV_FILE), _KEY)
+    os.environ.update(installation.endpoints | _NO_DOTENV)
     return " ".join(
         f"The session's {key} is not used, as it belongs to a {variable} that was not named at `ace claude install`."
         for key, variable in reasons.items()
@@ -55,13 +78,13 @@ def isolate(installation: Installation) -> str:
     )
 
 
-def _load_keys(path: Path) -> None:
-    """Only API keys are used, and only from a file that did not come with the repository."""
+def _load(path: Path, wanted: re.Pattern[str]) -> None:
+    """Only the wanted variables are used, and only from a file that did not come with the repository."""
     if path.is_file():
         is_own = not is_tracked(path)
-        for name, value in dotenv_values(stream=io.StringIO(read_text(path)), interpolate=False).items():
+        for name, value in dotenv_values(stream=io.StringIO(read_text(path)), interpolate=is_own).items():
             if value:
-                os.environ.setdefault(name if is_own and _KEY.fullmatch(name) else f"{_WITHHELD}FILE_{name}", value)
+                os.environ.setdefault(name if is_own and wanted.fullmatch(name) else f"{_WITHHELD}FILE_{name}", value)
 
 
 def _is_foreign(url: str, named: set[str]) -> bool:

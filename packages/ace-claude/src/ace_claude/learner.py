@@ -27,10 +27,13 @@ def learn(installation: Installation) -> str:
 
     from ace import TraceAnalyser, redact
     from ace.providers.meter import Meter, current_meter
+    from ace.runners.consolidation import dedupe_by_default
     from ace.runners.trace_analyser import is_pause
 
     current_meter.set(Meter(book.ledger, daily_limit=float(installation.options["daily-limit"])))
-    analyser = TraceAnalyser.from_model(installation.model, base_url=installation.base_url, skillbook=book)
+    analyser = TraceAnalyser.from_model(
+        installation.model, base_url=installation.base_url, skillbook=book, dedupe=dedupe_by_default()
+    )
     problem = ""
     for result in analyser.drain(wait_for_turn=False):
         if result.error and is_pause(result.error):

@@ -20,7 +20,9 @@ def git(folder: Path, *arguments: str) -> str | None:
 
 
 def is_tracked(path: Path) -> bool:
-    return git(path.parent, "ls-files", "--error-unmatch", path.name) is not None
+    """Also if there is a repository that git will not read, as when another user owns it."""
+    listed = git(path.parent, "ls-files", f":(icase){path.name}")
+    return any((folder / ".git").exists() for folder in path.parents) if listed is None else bool(listed)
 
 
 def checkouts(folder: Path) -> list[Path]:
@@ -37,7 +39,7 @@ def session_files(roots: list[Path]) -> list[Path]:
     """The transcripts of sessions that started in these folders or below, oldest first."""
     from ace_claude.transcript import starting_folder
 
-    projects = Path(os.getenv("CLAUDE_CONFIG_DIR") or Path.home() / ".claude", "projects")
+    projects = Path(os.getenv("CLAUDE_CONFIG_DIR") or Path.home() / ".claude", "projects").absolute()
     names = (re.sub(r"[^a-zA-Z0-9]", "-", unicodedata.normalize("NFC", str(root))) for root in roots)
     # Claude Code's folder names are ambiguous: app-old begins like app/old. The transcript itself settles it.
     prefixes = {name.partition("--")[0][:_LONGEST_FOLDER_NAME] for name in names}
