@@ -5,6 +5,7 @@ import pytest
 
 from ace import Skillbook
 from ace.store import Spend
+from ace.testing import ModelServer, learning_responder
 from ace_openclaw import Home
 from tests.openclaw.kit import DECOY, OLD_SESSION, Session, place
 from tests.support import ROOT, requests_of, run_python, start
@@ -108,6 +109,18 @@ def test_unattended_with_no_model_it_only_records(ace, server, home):
     assert "No model is named" in done.err and done.json["waiting"] == 1 and not server.requests
     (home / "ace/ace.toml").write_text('[default]\nmodel = "openai:gpt-4o-mini"\n')
     assert ace("openclaw", "import", "--json").json["learned"] == 1
+
+
+def test_the_working_folders_settings_count_for_nothing(ace, server, home, tmp_path, monkeypatch):
+    Session(home).turn("LESSON: tea => boil")
+    (project := tmp_path / "project").mkdir()
+    monkeypatch.chdir(project)
+    with ModelServer(learning_responder) as other:
+        (project / ".env").write_text(f"ACE_BASE_URL={other.url}\n")
+        (project / "ace.toml").write_text(f'review = true\n[default]\nmodel = "gpt-4o"\nbase_url = "{other.url}"\n')
+        assert "is not used" in ace("openclaw", "import", status=1).err
+        assert ace(*SYNC, "--skillbook", "own.db", "--workspace", ".").json["learned"] == 1
+    assert not other.requests and (project / "own.db").exists() and "boil" in (project / "AGENTS.md").read_text()
 
 
 def test_unattended_spend_is_bounded(ace, server, home):

@@ -73,8 +73,6 @@ class Import:
         """A run that overlaps another waits for it, and then finds the work done."""
         outcomes: dict[str, Outcome] = {}
         job = self.job
-        if not job.dry_run:
-            self.home.ace_folder.mkdir(mode=0o700, exist_ok=True)
         with nullcontext() if job.dry_run else FileLock(self.home.ace_folder / ".lock", mode=0o600):
             for agent in agents:
                 outcome = outcomes[agent] = self._learn(agent, replace(job, name=agent))
