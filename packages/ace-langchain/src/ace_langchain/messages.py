@@ -9,7 +9,7 @@ from langchain_core.prompt_values import PromptValue
 
 from ace.traces import to_plain
 
-_TASK_KEYS = ("input", "question", "query", "task", "prompt")
+TASK_KEYS = ("input", "question", "query", "task", "prompt")
 _ANSWER_KEYS = ("structured_response", "output", "answer", "result")
 _SKILLS_ID = "ace-skills"
 
@@ -44,7 +44,7 @@ def is_human(message: BaseMessage) -> bool:
 
 
 def task_of(given: object) -> str:
-    named = (field_of(given, key) for key in _TASK_KEYS) if isinstance(given, Mapping) else ()
+    named = (field_of(given, key) for key in TASK_KEYS) if isinstance(given, Mapping) else ()
     said = (str(message.text) for message in reversed(conversation_in(given)) if is_human(message))
     return next((text for text in (*named, *said) if isinstance(text, str) and text), "") or as_text(given)
 

@@ -23,6 +23,8 @@ class LangChainResult:
     """The system prompt and this turn of the conversation."""
     raw_result: Any = None
     input: Any = None
+    usage: dict[str, Any] = field(default_factory=dict)
+    """`input_tokens` and `output_tokens` of all its model calls, and `model` if they went to one."""
 
 
 def to_trace(result: LangChainResult) -> dict[str, Any]:

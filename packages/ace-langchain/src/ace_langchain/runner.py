@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self, Unpack, cast
 
 from ace import (
@@ -16,7 +17,7 @@ from ace import (
     SkillManagerLike,
     SkillPrompt,
 )
-from ace_langchain.messages import task_of
+from ace_langchain.messages import TASK_KEYS, task_of
 from ace_langchain.placing import Inject, Placement
 from ace_langchain.proxy import AnyRunnable
 from ace_langchain.result import LangChainResult, to_trace
@@ -41,9 +42,9 @@ class LangChainExecuteStep:
         self._placement = Placement(runnable, inject)
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
-        given = ctx.sample
+        given = Sample(ctx.sample) if isinstance(ctx.sample, str) else ctx.sample
         if isinstance(given, Sample):
-            given = "\n\n".join(filter(None, [given.context, given.question]))
+            given = self._input_for(given)
         prompt = SkillPrompt() if ctx.skillbook is None else ctx.skillbook.as_prompt(task_of(given))
         given, config, transcript = self._placement.start(given, None, prompt)
         try:
@@ -58,6 +59,23 @@ class LangChainExecuteStep:
                 result = replace(result, output=self.output_parser(result.raw_result))
         skill_ids = self._placement.delivered(transcript).skill_ids
         return ctx.replace(trace=result, injected_skill_ids=skill_ids, metadata={**ctx.metadata, "result": result})
+
+    def _input_for(self, sample: Sample) -> Any:
+        """Text is no input for an agent, a graph or a prompt with several variables."""
+        keys, text = self._schema.get("properties", ()), "\n\n".join(filter(None, [sample.context, sample.question]))
+        key = next((key for key in TASK_KEYS if key in keys), None)
+        if "messages" in (self._schema.get("required", ()) if key else keys):
+            return {"messages": [{"role": "user", "content": text}]}
+        if key and "context" in keys:
+            return {key: sample.question, "context": sample.context}
+        return {key: text} if key else text
+
+    @cached_property
+    def _schema(self) -> dict[str, Any]:
+        try:
+            return self.runnable.get_input_jsonschema()
+        except Exception:  # noqa: BLE001 - not every type has a schema, and the text may still do
+            return {}
 
 
 class LangChainToTrace:

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.documents import Document
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage, UsageMetadata
 from langchain_core.outputs import LLMResult
 
 from ace import InputError, SkillPrompt
@@ -41,6 +41,7 @@ class Transcript(BaseCallbackHandler):
         self.output: object = None
         self.paused = self.called_model = self.skills_seen = False
         self._steps: dict[UUID, dict[str, Any]] = {}
+        self._usages: list[tuple[str | None, UsageMetadata]] = []
 
     def see(self, messages: Sequence[BaseMessage]) -> None:
         """Take the conversation as it now stands. The user's message at first sight opens the turn."""
@@ -92,7 +93,18 @@ class Transcript(BaseCallbackHandler):
             messages=messages,
             raw_result=self.output,
             input=self.given,
+            usage=self._usage(),
         )
+
+    def _usage(self) -> dict[str, Any]:
+        if not self._usages:
+            return {}
+        models = {model for model, _ in self._usages}
+        return {
+            "input_tokens": sum(usage["input_tokens"] for _, usage in self._usages),
+            "output_tokens": sum(usage["output_tokens"] for _, usage in self._usages),
+            "model": models.pop() if len(models) == 1 else None,
+        }
 
     def _turn(self, messages: list[BaseMessage]) -> list[BaseMessage]:
         """Earlier turns have been learned already."""
@@ -135,7 +147,10 @@ class RunnableTranscript(Transcript):
         for generation in [each[0] for each in response.generations if each][:1]:
             message = getattr(generation, "message", None) or AIMessage(generation.text)
             self.messages.append(message)
-            self._steps[run_id] = {"model": kwargs.get("name"), "output": message}
+            model = message.response_metadata.get("model_name") or (response.llm_output or {}).get("model_name")
+            self._steps[run_id] = {"model": model or "unnamed", "output": message}
+            if usage := getattr(message, "usage_metadata", None):
+                self._usages.append((model, usage))
 
     def on_retriever_start(self, serialized: dict[str, Any], query: str, *, run_id: UUID, **kwargs: Any) -> None:
         if self.prompt and self.prompt in str(query):
