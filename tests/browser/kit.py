@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from browser_use import ActionResult, BrowserProfile, Tools
-from browser_use.llm.views import ChatInvokeCompletion
+from browser_use.llm.views import ChatInvokeCompletion, ChatInvokeUsage
 
 from ace.testing.wire import Message, Reply, Request, ToolCall
 
@@ -74,7 +74,9 @@ class Model:
         calls = reply.tool_calls or [ToolCall("done", {"text": reply.text, "success": True})]
         said = {"evaluation_previous_goal": "Fine.", "memory": "", "next_goal": f"Use {calls[0].name}."}
         output = output_format.model_validate({**said, "action": [{call.name: call.arguments} for call in calls]})
-        return ChatInvokeCompletion(completion=output, usage=None)
+        unknown = dict.fromkeys(("prompt_cached_tokens", "prompt_cache_creation_tokens", "prompt_image_tokens"))
+        usage = ChatInvokeUsage(prompt_tokens=100, completion_tokens=10, total_tokens=110, **unknown)
+        return ChatInvokeCompletion(completion=output, usage=usage)
 
 
 def tools_of(stage):

@@ -154,6 +154,14 @@ def test_runs_in_one_browser_take_turns(chromium, stage):
     assert events == ["One", "One", "Two", "Two"]
 
 
+def test_each_task_reports_its_own_tokens_and_leaves_the_model_as_it_was(chromium, stage):
+    llm = Model()
+    ran = BrowserUse.from_roles(browser_llm=llm, agent_kwargs=options(chromium), **stage.options).run(["One", "Two"])
+    results = [each.context.metadata["result"] for each in ran]
+    assert [each.usage for each in results] == [{"input_tokens": 100, "output_tokens": 10, "model": "scripted"}] * 2
+    assert len(llm.requests) == 2 and "ainvoke" not in vars(llm)
+
+
 def test_a_large_book_gives_the_lessons_of_the_site(chromium):
 
     book = Skillbook()

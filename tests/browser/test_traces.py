@@ -78,12 +78,13 @@ def test_a_run_without_sensitive_data_loses_no_text():
     assert trace["question"] == "Order A-17" and trace["steps"][0]["url"] == last["state"]["url"]
 
 
-def test_each_follow_up_is_a_trace():
+@pytest.mark.parametrize("steps", [5, 2], ids=["after done", "after a failure"])
+def test_each_follow_up_is_a_trace(steps):
     more = items()[4]
     request = f"<initial_user_request>{TASK}</initial_user_request>\n<follow_up_user_request> Report it </follow_up_user_request>"  # noqa: E501
     more["state_message"] = more["state_message"].replace(TASK, request)
-    traces = read([*items(), more])
-    assert [(trace["question"], len(trace["steps"])) for trace in traces] == [(TASK, 5), ("Report it", 1)]
+    traces = read([*items()[:steps], more])
+    assert [(trace["question"], len(trace["steps"])) for trace in traces] == [(TASK, steps), ("Report it", 1)]
 
 
 @pytest.mark.parametrize(

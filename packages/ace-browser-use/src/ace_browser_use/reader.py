@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -57,18 +57,22 @@ def _traces(saved: dict[str, Any]) -> list[dict[str, Any]]:
     withholder = Withholder(items)
     added = withholder.clean({key: value for key, value in saved.items() if key != "history"})
     traces, run = [], []
+    tasks = [_task(item) for item in items]
+    task = ""
     for index, item in enumerate(items):
+        task = task or tasks[index]
         state = item.get("state") or {}
         read = {"model_output": item["model_output"], "result": item["result"]}
         run.append(withholder.clean(read | {"state": {key: state.get(key) for key in _STATE}}, index))
-        if index == len(items) - 1 or any(outcome.get("is_done") for outcome in item["result"]):
-            task = withholder.clean(_task(items[index + 1 - len(run) : index + 1]))
-            traces.append(to_trace(result_of(task, run)) | added)
-            run = []
+        # A task that failed has no `done`: the next one just begins.
+        is_last = index == len(items) - 1 or (task and tasks[index + 1] not in ("", task))
+        if is_last or any(outcome.get("is_done") for outcome in item["result"]):
+            traces.append(to_trace(result_of(withholder.clean(task), run)) | added)
+            task, run = "", []
     return traces
 
 
-def _task(items: Sequence[Item]) -> str:
+def _task(item: Item) -> str:
     """The file has the task only in the messages to the model, with each follow-up after it."""
-    request = next((found[1] for item in items if (found := _REQUEST.match(item.get("state_message") or ""))), "")
+    request = found[1] if (found := _REQUEST.match(item.get("state_message") or "")) else ""
     return request.rpartition(_FOLLOW_UP)[2].removesuffix(_FOLLOW_UP.replace("<", "</")).strip()

@@ -37,6 +37,8 @@ class BrowserResult:
     verdict: bool | None = None
     """What the user's judge said, with its reason in `feedback`."""
     feedback: str | None = None
+    usage: dict[str, Any] = field(default_factory=dict)
+    """`input_tokens` and `output_tokens` of all its model calls, and `model` if they went to one."""
     _secrets: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
 

@@ -1,9 +1,9 @@
 """The batch runner and its two steps."""
 
 import asyncio
-from collections.abc import Mapping
+import copy
+from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 from ace import (
@@ -19,7 +19,7 @@ from ace import (
 )
 from ace_browser_use.masking import mask_of, masked
 from ace_browser_use.result import BrowserResult, to_trace
-from ace_browser_use.running import Judge, Run, judged
+from ace_browser_use.running import AnyAgent, Judge, Run, judged
 
 if TYPE_CHECKING:
     from browser_use import BrowserSession
@@ -51,7 +51,8 @@ class BrowserExecuteStep:
 
         self._run_options = {name: agent_kwargs.pop(name) for name in _RUN_OPTIONS if name in agent_kwargs}
         agent_kwargs.setdefault("enable_signal_handler", False)  # Ctrl-C is the pipeline's to handle
-        self._build: Any = partial(Agent, llm=browser_llm, browser=browser, **agent_kwargs)
+        self._agent_class: Callable[..., AnyAgent] = Agent
+        self._agent_options = dict(llm=browser_llm, browser=browser, **agent_kwargs)
         self._judge = judge
         self._shares_browser = bool(browser or agent_kwargs.get("browser_session"))
         self._turn: tuple[asyncio.AbstractEventLoop, asyncio.Lock] | None = None
@@ -72,6 +73,11 @@ class BrowserExecuteStep:
         metadata = {**ctx.metadata, "result": result}
         return ctx.replace(trace=result, injected_skill_ids=run.given.skill_ids, metadata=metadata)
 
+    def _build(self, task: str) -> AnyAgent:
+        options = self._agent_options
+        models = {name: _unshared(model) for name, model in options.items() if name.endswith("llm") and model}
+        return self._agent_class(task, **options | models)
+
     def _browser_turn(self) -> AbstractAsyncContextManager[None]:
         """Agents in one browser session would drive each other's tab, so they take turns."""
         if not self._shares_browser:
@@ -80,6 +86,17 @@ class BrowserExecuteStep:
         if self._turn is None or self._turn[0] is not loop:
             self._turn = loop, asyncio.Lock()
         return self._turn[1]
+
+
+def _unshared(model: "BaseChatModel") -> "BaseChatModel":
+    """A copy that calls `model`.
+
+    Each `Agent` wraps its model's `ainvoke` for good, to count tokens. On a shared model it would count the other
+    agents' too, and a thousand tasks would pass the recursion limit.
+    """
+    twin = copy.copy(model)
+    object.__setattr__(twin, "ainvoke", model.ainvoke)
+    return twin
 
 
 def _task_of(sample: object) -> str:

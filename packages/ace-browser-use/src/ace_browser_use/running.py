@@ -31,6 +31,7 @@ class Run:
         self._agent = agent
         self._task = agent.task
         self._start = len(agent.history.history)
+        self._earlier_calls = len(agent.token_cost_service.usage_history)
         self._secrets = tuple(secrets_in(agent.sensitive_data))
         self.given = SkillPrompt()
         """The skills, once they have gone into a request."""
@@ -74,8 +75,20 @@ class Run:
             result_of(self._task, items, error),
             cited_skill_ids=list(self.given.skill_ids),
             raw_history=agent.history,
+            usage=self._usage(),
             _secrets=(*self._secrets, *secrets_in(agent.sensitive_data)),  # a callback may have added some
         )
+
+    def _usage(self) -> dict[str, Any]:
+        """Not `history.usage`, which a run that raises does not set."""
+        if not (calls := self._agent.token_cost_service.usage_history[self._earlier_calls :]):
+            return {}
+        models = {call.model for call in calls}
+        return {
+            "input_tokens": sum(call.usage.prompt_tokens for call in calls),
+            "output_tokens": sum(call.usage.completion_tokens for call in calls),
+            "model": models.pop() if len(models) == 1 else None,
+        }
 
 
 async def judged(result: BrowserResult, judge: Judge | None) -> BrowserResult:
