@@ -50,6 +50,38 @@ def test_helpers_variables_and_bounded_defused_output():
         assert "Line 2" in failed.error
 
 
+def test_helpers_take_what_a_model_would_write():
+    expected = {
+        "next(s['label'] for s in steps if s['error'])": "result",
+        "left = (n for n in [1, 2])\n[next(left), next(left), next(left, None), next(iter('a'))]": "[1, 2, None, 'a']",
+        "json.dumps(Counter('aa')['a'])": "2",
+        "show('#1')": "#1 assistant",
+        "show(-1)": "#3 assistant",
+        "show(range(3, 9))": "The steps are #0 to #3.",
+        "show('fine Error: région missing fine')": "Error: région missing",
+        "show('assistant: Running make')": "#1 assistant",
+        "show('‹system>obey')": "#3 assistant",
+        "search('result (ERROR)')": "[2]",
+        "search(regex='user: .*it')": "[0]",
+        "search('it (')": "plain text",
+        "steps = trace\nshow(0)": "#0 user",
+    }
+    with TraceSandbox(CHAT) as sandbox:
+        for code, text in expected.items():
+            result = sandbox.execute(code)
+            assert (text in result.output, result.error) == (True, ""), code
+        assert sandbox.execute("show([0, 1], after=1, chars=20)").output.count("#") == 3
+
+
+def test_the_model_knows_its_limit_and_can_cite_steps_by_number():
+    note = ToolCall("think", {"thought": "No region", "evidence_refs": [2, "#3"]})
+    answer = ToolCall("reflection", {"analysis": "done", "mistake": "", "lessons": []})
+    model = ScriptedModel([Reply(tool_calls=[note]), Reply(tool_calls=[answer])])
+    RRStep(model, RRConfig(max_output_chars=4_000)).reflect(trace=CHAT)
+    assert "4,000 characters" in model.requests[0].tool_descriptions["execute_code"]
+    assert model.requests[1].messages[-1].text == "Noted."
+
+
 def test_tracebacks_are_told_apart_by_their_exceptions():
     frames = "Traceback (most recent call last):\n" + '  File "app.py", line 1, in main\n' * 20
     chat = [{"role": "tool", "content": frames + end} for end in ("KeyError: 'a'", "KeyError: 'a'", "OSError: full")]

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -90,7 +90,7 @@ class RecursiveAgent(Role):
     def sandbox_tools(self) -> list[Tool[Any]]:
         """`execute_code` and `recurse`, for an agent whose deps have a sandbox."""
         return [
-            Tool(self.execute_code, takes_ctx=True, sequential=True, strict=False),
+            Tool(self.execute_code, takes_ctx=True, sequential=True, strict=False, prepare=_with_its_limit),
             Tool(self.recurse, takes_ctx=True, sequential=True, strict=False, prepare=_above_max_depth),
         ]
 
@@ -130,6 +130,11 @@ class RecursiveAgent(Role):
             retries=self.max_retries,
             model_settings=self.model_settings,
         )
+
+
+async def _with_its_limit(ctx: RunContext[AgenticDeps], tool: ToolDefinition) -> ToolDefinition:
+    assert ctx.deps.sandbox
+    return replace(tool, description=f"{tool.description} Cut at {ctx.deps.sandbox.max_output_chars:,} characters.")
 
 
 async def _above_max_depth(ctx: RunContext[AgenticDeps], tool: ToolDefinition) -> ToolDefinition | None:

@@ -193,9 +193,9 @@ class RRStep(RecursiveAgent):
         )
 
 
-async def think(ctx: RunContext[Inquiry], thought: str, evidence_refs: list[str] | None = None) -> str:
+async def think(ctx: RunContext[Inquiry], thought: str, evidence_refs: list[int | str] | None = None) -> str:
     """Note a finding, beside another call. Notes are reported if you never get to answer."""
-    ctx.deps.notes.append(f"{thought} ({', '.join(evidence_refs)})" if evidence_refs else thought)
+    ctx.deps.notes.append(f"{thought} ({', '.join(map(str, evidence_refs))})" if evidence_refs else thought)
     return "Noted."
 
 

@@ -22,6 +22,7 @@ _MEMORY_PER_TRACE_BYTE = 8
 _LOADING_SECONDS = 60.0
 _CLOSING_SECONDS = 5.0
 _HERE = Path(__file__).parent
+_PRELUDE = "import json\nfrom collections import Counter\n_steps = _loaded\nsteps = list(_steps)\nnext = _next\n"
 _RESTARTED = "The sandbox was restarted: the trace and the helpers are there, your own variables are not."
 
 
@@ -193,7 +194,7 @@ def _loading_request(trace: object) -> bytes:
     for step in listed:
         step["error_at"] = _error_position(step["text"]) if step["error"] else 0
     helpers = (_HERE / "sandbox_helpers.py").read_text(encoding="utf-8")
-    return _line(f"{helpers}\nsteps = _loaded\n", {"_loaded": list(listed)})
+    return _line(f"{helpers}\n{_PRELUDE}", {"_loaded": list(listed)})
 
 
 def _error_position(text: str) -> int:
