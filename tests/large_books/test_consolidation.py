@@ -147,6 +147,46 @@ def test_a_verdict_cannot_empty_a_group_reach_outside_it_or_lose_a_literal(book)
     assert list(votes(book)) == [other, second]
 
 
+@pytest.mark.parametrize(
+    ("lost", "kept"), [("3 times", "30 times"), ("with --force", "with --force-with-lease"), ("with -f", "with care")]
+)
+def test_a_merge_that_loses_a_literal_is_refused_and_raised_again_after_an_edit(book, lost, kept):
+    first, second = (add(book, "The push to the main branch fails", f"Retry {how}") for how in (kept, lost))
+    model = deciding({"action": "merge", "ids": [first, second]})
+    for _ in range(4):
+        assert manager_on(model).consolidate(book) == []
+    assert model.request_count == 2
+    book.update_skill(second, insight=f"Retry {kept}")
+    assert manager_on(model).consolidate(book)
+
+
+@pytest.mark.parametrize(
+    ("decision", "text"),
+    [
+        ({"action": "merge", "insight": "Use Build → Check"}, "Tests fail on import → Use Build → Check"),
+        ({"action": "reword", "issue": "Unit tests fail"}, "Unit tests fail → Run make check first"),
+    ],
+)
+def test_the_part_of_a_skill_that_the_judge_leaves_empty_stays(book, decision, text):
+    first, second = twins(book)
+    ids = [f"[{key}]" for key in ([first, second] if decision["action"] == "merge" else [first])]
+    manager_on(deciding({**decision, "ids": ids})).consolidate(book)
+    assert book.get_skill(first).text == text
+
+
+@pytest.mark.parametrize("field", ["issue", "insight"])
+def test_skills_of_one_text_merge_into_either_field(book, field):
+    ids = [add(book, text, text) for text in ("Always paginate the song list", "Always paginate the album list")]
+    manager_on(deciding({"action": "merge", "ids": ids, field: "Always paginate lists"})).consolidate(book)
+    assert [skill.text for skill in book.skills()] == ["Always paginate lists"]
+
+
+def test_chinese_text_with_a_number_can_be_reworded(book):
+    ids = [add(book, "上传文件失败", insight) for insight in ("重试3次", "请重试3次再报告")]
+    manager_on(deciding({"action": "merge", "ids": ids, "insight": "先重试3次再报告"})).consolidate(book)
+    assert [skill.insight for skill in book.skills()] == ["先重试3次再报告"]
+
+
 def test_a_pinned_skill_is_never_rewritten_or_removed(book):
     first, second = twins(book)
     text = book.pin_skill(first).text

@@ -121,8 +121,14 @@ def _commit(
             ids = [skill.id for skill in group.skills]
             if [skill.state() for skill in applier.active(ids)] != [skill.state() for skill in group.skills]:
                 continue  # edited, pinned or removed while the judge was deciding: it is nominated afresh
-            applied += [each for each in operations if applier.apply_verdict(each, ids) or _refused(each)]
+            done = [each for each in operations if applier.apply_verdict(each, ids) or _refused(each)]
+            applied += done
+            # A merge that was refused is no verdict that they differ, so a later edit raises them again. In a group
+            # that is not complete they stay apart, or the same request would be made for ever.
+            alike = [set(named_skills(each)) for each in operations if each not in done and group.is_complete]
             for first, second in combinations([skill.id for skill in applier.active(ids)], 2):
+                if any({first, second} <= named for named in alike):
+                    continue
                 applier.keep(first, second, "Judged to differ.", group.scores[second] if first == ids[0] else 0.0)
             settled += group.skills[: group.is_complete]
         nomination.remember(book, commit, settled)

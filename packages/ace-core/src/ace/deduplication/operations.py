@@ -18,8 +18,9 @@ from ace.text import printable
 _OPERATION: TypeAdapter[ConsolidationOperation] = TypeAdapter(
     Annotated[ConsolidationOperation, Field(discriminator="type")]
 )
-# What a paraphrase cannot stand in for: `code`, --flags, numbers and names_with_underscores.
-_LITERAL = re.compile(r"(?<=`)[^`\s][^`\n]{0,200}(?=`(?!\w))|(?<![\w-])--[\w-]+|\b\w*[\d_]\w*")
+# What a paraphrase cannot stand in for: `code`, flags, numbers and names_with_underscores.
+# Words are ASCII here, or a Chinese clause with a digit in it would be one literal.
+_LITERAL = re.compile(r"(?<=`)[^`\s][^`\n]{0,200}(?=`(?!\w))|(?<![\w-])(?:--[\w-]+|-[a-z]+\b)|\b\w*[\d_]\w*", re.ASCII)
 
 
 def parse(response: Mapping[str, object]) -> list[ConsolidationOperation]:
@@ -76,7 +77,8 @@ class Applier:
             content = operation.merged_content if isinstance(operation, MergeOp) else operation.new_content
             new = _rewording(skills[0], content, "")
             text = f"{new.issue or skills[0].issue} {new.insight or skills[0].insight or ''}".casefold()
-            if any(literal not in text for skill in skills for literal in _LITERAL.findall(skill.text.casefold())):
+            literals = (literal for skill in skills for literal in _LITERAL.findall(skill.text.casefold()))
+            if not all(_holds(text, literal) for literal in literals):
                 return False
         return self.apply(operation)
 
@@ -105,6 +107,14 @@ class Applier:
         for source in sources:
             self._folding.fold(source, keeper.id, f"Merged into {keeper.id}. {printable(operation.reasoning)}".strip())
         return True
+
+
+def _holds(text: str, literal: str) -> bool:
+    """30 does not hold 3, nor --force-with-lease --force."""
+    edge = r"[\w-]" if literal.startswith("-") else r"\w"
+    start = f"(?<!{edge})" if re.match(edge, literal[0], re.ASCII) else ""
+    end = f"(?!{edge})" if re.match(edge, literal[-1], re.ASCII) else ""
+    return re.search(start + re.escape(literal) + end, text, re.ASCII) is not None
 
 
 def _rewording(skill: Skill, content: str, reason: str) -> UpdateOperation:

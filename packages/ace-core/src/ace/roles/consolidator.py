@@ -1,6 +1,6 @@
 """The judge of skills that look alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from pydantic import BaseModel
@@ -46,7 +46,8 @@ class Consolidator(Role):
     async def _judge(self, groups: Sequence[Sequence[Skill]]) -> list[ConsolidationOperation]:
         message = "\n\n".join("\n".join(["<ace-group>", *map(_describe, group), "</ace-group>"]) for group in groups)
         answer, _ = await self.ask(Consolidation, prompt("consolidator"), message)
-        return [operation for decision in answer.decisions for operation in _operations(decision)]
+        skills = {skill.id: skill for group in groups for skill in group}
+        return [operation for decision in answer.decisions for operation in _operations(decision, skills)]
 
 
 def _describe(skill: Skill) -> str:
@@ -55,16 +56,32 @@ def _describe(skill: Skill) -> str:
     return f"{skill_line(skill)}\n  ({facts}, learned {defuse(skill.created_at[:19])}{', pinned' * skill.pinned})"
 
 
-def _operations(decision: Decision) -> list[ConsolidationOperation]:
+def _operations(decision: Decision, skills: Mapping[str, Skill]) -> list[ConsolidationOperation]:
     """A decision that is ambiguous changes nothing."""
+    keep_id, *ids = (key.strip("[] ") for key in (decision.keep_id, *decision.ids))  # ids are shown in brackets
     reason = clip(decision.reason, 300)
-    content = " → ".join(filter(None, (decision.issue.strip(), decision.insight.strip())))
-    if len(content) > _MAX_TEXT_CHARS or (decision.issue.strip() and not decision.insight.strip()):
+    if decision.action == "drop":
+        if len(ids) > 1 and not keep_id:  # both sides of a contradiction, and no winner
+            return []
+        return [DeleteOp("DELETE", key, reason) for key in ids if key != keep_id]
+    if decision.action == "reword":
+        keep_id = ids[0] if len(ids) == 1 else ""
+    elif ids and not keep_id:
+        keep_id = ids[0]
+    if keep_id not in skills or (content := _content(decision, skills[keep_id])) is None:
         return []
     if decision.action == "merge":
-        return [MergeOp("MERGE", decision.ids, content, decision.keep_id, reason)]
-    if decision.action == "reword":
-        return [UpdateOp("UPDATE", decision.ids[0], content, reason)] if len(decision.ids) == 1 else []
-    if len(decision.ids) > 1 and not decision.keep_id:  # both sides of a contradiction, and no winner
-        return []
-    return [DeleteOp("DELETE", key, reason) for key in decision.ids if key != decision.keep_id]
+        return [MergeOp("MERGE", ids, content, keep_id, reason)]
+    return [UpdateOp("UPDATE", keep_id, content, reason)]
+
+
+def _content(decision: Decision, skill: Skill) -> str | None:
+    """The skill's new text; empty for no change, and None if it cannot be used."""
+    issue, insight = decision.issue.strip(), decision.insight.strip()
+    if skill.text != skill.issue and (issue or insight):
+        if not insight and decision.action == "merge":
+            return None
+        # Always both parts, or an arrow within the insight would be taken for the end of the issue.
+        issue, insight = issue or skill.issue, insight or skill.insight or ""
+    content = " → ".join(filter(None, (issue, insight)))
+    return content if len(content) <= _MAX_TEXT_CHARS else None

@@ -6,6 +6,7 @@ from ace.errors import ACEError, InputError
 from ace.forks import reset_now_and_after_fork
 from ace.protocols import ACEStepContext, DeduplicationManagerLike
 from ace.skillbook import Skillbook
+from ace.traces import redact
 from ace_pipeline import PipelineCancelled
 
 # The note that holds the book's `version` at the last consolidation, and its `error` if that failed.
@@ -54,7 +55,7 @@ class DeduplicateStep:
             pass  # the sample is learned all the same
         except Exception as error:
             message = "Could not consolidate skills; what was learned is kept, and `ace dedupe` tries again. %s"
-            logger.warning(message, error, exc_info=not isinstance(error, ACEError))
+            logger.warning(message, redact(str(error)), exc_info=not isinstance(error, ACEError))
         finally:
             self._busy.release()
 
@@ -66,6 +67,6 @@ class DeduplicateStep:
         try:
             consolidate(book)
         except Exception as error:
-            book.notes.set(LAST_CONSOLIDATION, {"version": version, "error": str(error)})
+            book.notes.set(LAST_CONSOLIDATION, {"version": version, "error": redact(str(error))})
             raise
         book.notes.set(LAST_CONSOLIDATION, {"version": version})
