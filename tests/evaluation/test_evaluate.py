@@ -14,6 +14,7 @@ from ace.evaluation import (
     evaluate,
     evaluate_async,
     lift,
+    read_samples,
     skill_outcomes,
     write_report,
 )
@@ -222,9 +223,41 @@ def test_bad_input_is_refused_before_any_answer(book):
         (SAMPLES[3:], by_rule, "numeric"),
         (SAMPLES, by_rule, "fuzzy"),
         (SAMPLES, lambda question: "x", None),
+        (SAMPLES, by_rule, lambda answer: True),
+        (SAMPLES, by_rule, by_rule_async),
     ]:
         with pytest.raises(InputError):
             evaluate(samples, agent, skillbook=book, scorer=scorer)
+
+
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [("def run(sample, skills): exit(0)", 1), ("async def run(sample, skills): exit(0)", 1), ("exit(0)", 2)],
+)
+def test_an_agent_that_exits_does_not_pass(ace, book, monkeypatch, code, status):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delitem(sys.modules, "leaver", raising=False)
+    Path("leaver.py").write_text(f"from sys import exit\n{code}")
+    ace("eval", "d.jsonl", "--agent", "leaver:run", "--min-gain", 0.1, status=status)
+
+
+def test_a_judge_model_without_the_judge_is_refused(ace, book):
+    ace("eval", "d.jsonl", "--model", "gpt-4o-mini", "--judge-model", "gpt-4o", status=2)
+
+
+def test_what_an_agent_does_to_its_sample_reaches_no_other_side(book):
+    def chat(sample, skills):
+        sample.metadata["messages"].append(skills)
+        return len(sample.metadata["messages"])
+
+    result = evaluate([Sample("q", ground_truth="1", metadata={"messages": []})], chat, skillbook=book)
+    assert result.pairs == {0: (1, 1)}
+
+
+def test_numbers_in_samples_stay_numbers():
+    Path("n.jsonl").write_text('{"question": "a", "answer": 1.50, "margin": 0.5}\n{"question": "b", "answer": [2.5]}')
+    first, second = read_samples("n.jsonl")
+    assert (first.ground_truth, first.metadata, second.ground_truth) == ("1.50", {"margin": 0.5}, "[2.5]")
 
 
 def test_lift_counts_only_runs_drawn_by_lot(ace, monkeypatch):

@@ -2,7 +2,7 @@ import pytest
 
 from ace import ACE, EnvironmentResult, Sample, Skillbook, TaskEnvironment
 from ace.evaluation import train
-from ace.testing import Reply
+from ace.testing import Reply, ToolCall
 from tests.support import answering, write_traces
 
 HELD = [Sample("On alpha", ground_truth="good"), Sample("On beta", ground_truth="I do not know")]
@@ -34,6 +34,25 @@ def test_an_epoch_that_breaks_or_cannot_be_validated_is_not_kept(model, status):
     runner = ACE.from_model(model, environment=Teacher("gamma => poison"))
     result = train(["Practice"], runner, validate=HELD, scorer="contains")
     assert (runner.skillbook.skills(), runner.skillbook.version, bool(result.stopped)) == ([], 2, status == 401)
+
+
+def test_an_epoch_gets_credit_for_the_errors_that_it_ends(model):
+    def respond(request):
+        right = "abc" if "antidote" in request.text else "cd" if "poison" in request.text else ""
+        name = request.text.partition("Item ")[2][:1]
+        if right == "cd" and name in ("a", "b"):
+            return Reply(status=400)
+        answer = {"reasoning": "", "final_answer": "good" if name in right else "bad"}
+        return Reply(tool_calls=[ToolCall(next(iter(request.tools)), answer)])
+
+    model.responder = answering("agent", respond)
+    runner = ACE.from_model(model, environment=Teacher("gamma => poison", "delta => antidote"))
+    held = [Sample(f"Item {name}", ground_truth="good") for name in "abcd"]
+    result = train(["Practice"], runner, epochs=2, validate=held, scorer="contains")
+    assert [(epoch.validation.to_dict()["correct"], epoch.rolled_back) for epoch in result.epochs] == [
+        (2, None),
+        (3, None),
+    ]
 
 
 def test_ctrl_c_ends_on_the_best_version(model):

@@ -85,7 +85,7 @@ def eval_(
     load_env()
     with _ace_switched_off(), redirect_stdout(sys.stderr):  # an agent's prints are no part of the result
         answerer: Any = load_object(agent) if agent else command_roles(model, base_url).agent
-        environment = chosen_scorer(scorer, tolerance, judge_model or model, base_url)
+        environment = chosen_scorer(scorer, tolerance, judge_model, model, base_url)
         has_own_book = isinstance(answerer, ACERunner) and answerer.skillbook.version > 0
         book = answerer.skillbook if has_own_book and (store, name) == (None, "default") else open_book(store, name)
         skill_tokens = count_tokens(book.as_prompt()) if baseline else count_tokens(book.as_prompt()) // 2
@@ -128,21 +128,23 @@ def load_object(reference: str) -> Any:
     sys.path.insert(0, str(folder.resolve()))
     try:
         return attrgetter(name)(importlib.import_module(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"Cannot load {reference}, so nothing was run. {type(error).__name__}: {error}") from error
 
 
 def chosen_scorer(
-    name: str | None, tolerance: float, model: str | None, base_url: str | None
+    name: str | None, tolerance: float, judge_model: str | None, model: str | None, base_url: str | None
 ) -> "TaskEnvironment | None":
     from ace.evaluation.scoring import NumericMatch, environment_for
 
     if tolerance and name != "numeric":
         raise InputError("--tolerance goes with --scorer numeric.")
+    if judge_model and name != "judge":
+        raise InputError("--judge-model goes with --scorer judge.")
     if name == "judge":
         from ace.evaluation import ModelJudge
 
-        return ModelJudge(command_roles(model, base_url).agent.client)
+        return ModelJudge(command_roles(judge_model or model, base_url).agent.client)
     if name == "numeric":
         return NumericMatch(tolerance)
     return environment_for(load_object(name) if ":" in name else name) if name else None

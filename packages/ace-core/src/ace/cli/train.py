@@ -16,6 +16,7 @@ from ace.cli.common import (
     emit_json,
     note,
     open_book,
+    plural,
     say,
 )
 from ace.cli.evaluate import (
@@ -37,7 +38,7 @@ from ace.cli.spending import approve, command_roles, estimate_learning, make_rea
 from ace.cli.versions import print_changes
 
 if TYPE_CHECKING:
-    from ace.evaluation import Training
+    from ace.evaluation import Side, Training
 
 
 def train(
@@ -73,7 +74,7 @@ def train(
     samples = evaluation.read_samples(data, **columns)
     held = evaluation.read_samples(validate, **columns) if validate else None
     roles = command_roles(model, base_url)
-    if environment := chosen_scorer(scorer, tolerance, judge_model or model, base_url):
+    if environment := chosen_scorer(scorer, tolerance, judge_model, model, base_url):
         check_scorable(samples, environment)
     answered = samples * epochs + (held or []) * (epochs + 1)
     sizes = [count_tokens(sample.question + sample.context) + 200 for sample in samples] * epochs
@@ -100,18 +101,23 @@ def train(
         raise typer.Exit(1)
 
 
+def _scored(side: "Side") -> str:
+    errors = f", leaving out {plural(len(side.errors), 'error')}" if side.errors else ""
+    return f"{side.score.as_share() if side.score else 'no score'}{errors}"
+
+
 def _show(result: "Training") -> None:
     print_changes(result.changes)
-    if result.start and result.start.score:
-        say(f"Validation before training: {result.start.score.as_share()}")
+    if result.start:
+        say(f"Validation before training: {_scored(result.start)}")
     for epoch in result.epochs:
         say(
             "Epoch {epoch}: {correct} of {judged} judged right, {learned} learned, {failed} failed.".format(
                 **vars(epoch)
             )
         )
-        if epoch.validation and epoch.validation.score:
-            say(f"  Validation: {epoch.validation.score.as_share()}")
+        if epoch.validation:
+            say(f"  Validation: {_scored(epoch.validation)}")
         if epoch.rolled_back:
             say(f"  Rolled back. {epoch.rolled_back}", "yellow")
     if result.best:

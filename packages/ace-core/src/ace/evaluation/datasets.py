@@ -25,6 +25,13 @@ _USUAL_NAMES = {
 Row = tuple[str, Any]  # where it is, and its fields
 
 
+class _Spelled(float):
+    """A number with its spelling: a ground truth of 1.50 is not 1.5 to every scorer."""
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
+
+
 def read_samples(
     path: str | os.PathLike[str], *, question: str | None = None, answer: str | None = None, context: str | None = None
 ) -> list[Sample]:
@@ -58,8 +65,7 @@ def _plain(name: str) -> str:
 
 
 def _json_rows(text: str) -> Iterator[Row]:
-    # Numbers keep their spelling: a ground truth of 1.50 is not 1.5 to every scorer.
-    decoder = json.JSONDecoder(parse_float=str)
+    decoder = json.JSONDecoder(parse_float=_Spelled)
     position, line = 0, 1
     while found := re.compile(r"\S").search(text, position):
         line += text.count("\n", position, found.start())
@@ -135,4 +141,6 @@ def _sample(where: str, fields: dict[str, Any], columns: Mapping[str, str]) -> S
 def _text(value: object) -> str:
     if value is None:
         return ""
+    if isinstance(value, _Spelled):
+        return value.spelling
     return value.strip().replace("\r\n", "\n") if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,5 +1,6 @@
 """Ways to score an answer. Each is a `TaskEnvironment`, so the same one can judge training."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -56,6 +57,12 @@ def environment_for(scorer: Scorer) -> TaskEnvironment:
         return scorer  # type: ignore[return-value]
     if not callable(scorer) or isinstance(scorer, type):
         raise InputError("A scorer is a function of (sample, answer), or an instance of a TaskEnvironment.")
+    if inspect.iscoroutinefunction(scorer):
+        raise InputError("A scorer is a plain function, not an `async def`. Nothing was run.")
+    try:
+        inspect.signature(scorer).bind("sample", "answer")
+    except TypeError as error:
+        raise InputError(f"A scorer is a function of (sample, answer): {error}. Nothing was run.") from error
     return FunctionScorer(scorer)
 
 

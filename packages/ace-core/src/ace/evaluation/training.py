@@ -189,20 +189,21 @@ class _Gate:
 
     def settle(self, epoch: Epoch) -> None:
         """Keep the epoch if it is no worse. Its errors count as wrong answers here, since skills can cause them."""
-        best, new = self._result.best, epoch.validation
-        assert best is not None
+        start, best, new = self._result.start, self._result.best, epoch.validation
+        assert start is not None and best is not None
         if new is None:
             if not self._book.diff(best.version):
                 return
             epoch.rolled_back = f"Epoch {epoch.epoch} was stopped before it could be validated."
         else:
-            before, scores = best.scores, new.scores
-            old, now = sum(before.values()), sum(scores.get(index, 0) for index in before)
+            # A sample that has met only errors so far says nothing of the skills.
+            counted, scores = start.scores.keys() | best.scores.keys(), new.scores
+            old, now = sum(best.scores.values()), sum(scores.get(index, 0) for index in counted)
             if round(now - old, 9) >= 0:
                 self._result.best = new
                 return
             epoch.rolled_back = (
-                f"Epoch {epoch.epoch} (version {new.version}) scored {now:g} of {len(before)} on validation, "
+                f"Epoch {epoch.epoch} (version {new.version}) scored {now:g} of {len(counted)} on validation, "
                 f"and version {best.version} scored {old:g}."
             )
         self._book.rollback(best.version, reason=epoch.rolled_back)

@@ -215,7 +215,7 @@ class Trials:
             current_meter.set(meter)
             result = self._environment.evaluate(sample=sample, agent_output=output)
             attempt = replace(attempt, score=checked_score(result.metrics.get("correct")))
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # a sys.exit(0) of the agent must not pass --min-gain
             if is_pause(error):
                 raise
             cause = str(error) if isinstance(error, ACEError) else f"{type(error).__name__}: {error}"
@@ -227,6 +227,7 @@ class Trials:
         if dollars(self._dearest):
             run_sync(tally.charge(self._dearest, None))
         sample = copy.copy(self._samples[index])
+        vars(sample).update(_own_copy(vars(sample)))
         ctx = ACEStepContext(sample)
         if isinstance(self._agent, ACERunner):
             place = {"epoch": 1, "total_epochs": 1, "index": index + 1, "total": len(self._samples)}
@@ -240,6 +241,13 @@ class Trials:
             self._dearest = max(self._dearest, reported, key=dollars)
             run_sync(tally.charge(Spend(), reported))
         return done  # type: ignore[no-any-return]
+
+
+def _own_copy(value: Any) -> Any:
+    """What one side appends to, such as a list of messages, must not reach the other. Other objects are shared."""
+    if type(value) is dict:
+        return {key: _own_copy(item) for key, item in value.items()}
+    return [_own_copy(item) for item in value] if type(value) is list else value
 
 
 def _safe(text: str) -> str:
