@@ -77,3 +77,9 @@ def test_an_export_replaces_an_earlier_one_but_not_a_persons_markdown(ace):
         file.unlink()
         ace("export", target)
         ace("export", target)
+
+
+def test_no_store_is_made_under_a_json_name(ace):
+    Skillbook().save_to_file("old.json")
+    assert "not JSON" in ace("import", "old.json", "--skillbook", "new.json", status=2).err
+    assert not Path("new.json").exists()

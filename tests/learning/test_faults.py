@@ -93,13 +93,14 @@ def test_an_outage_leaves_all_waiting_and_stops_asking(server):
     settle(analyser, server)
 
 
-def test_a_model_that_hangs_times_out_and_the_trace_waits(server):
+def test_a_model_that_hangs_times_out_and_the_trace_waits(server, caplog):
     from ace import Reflector, SkillManager
 
     server.responder = lambda _: Reply(delay=5)
     reflector = Reflector("gpt-4o-mini", model_settings={"timeout": 0.1})
     (result,) = TraceAnalyser.from_roles(reflector=reflector, skill_manager=SkillManager("gpt-4o-mini")).run([trace(1)])
     assert isinstance(result.error, ModelOutageError) and server.request_count == 3
+    assert "did not answer in time" in caplog.text
 
 
 def test_a_rate_limited_provider_gets_fewer_requests_at_once():
@@ -168,5 +169,5 @@ def test_ctrl_c_stops_with_requests_in_flight(server, role):
     wait_until(lambda: any(role_of(request) == role for request in server.requests))
     process.send_signal(signal.SIGINT)
     _, err = process.communicate(timeout=25)
-    assert process.returncode == 130 and "Traceback" not in err
+    assert process.returncode == 130 and "takes up the rest" in err and "Traceback" not in err
     assert Skillbook.open().inbox.counts()["waiting"] == len(TRACES)

@@ -187,3 +187,8 @@ def test_the_configuration_is_that_of_the_folder_where_it_was_built(server, tmp_
         monkeypatch.chdir(tmp_path)
         learner.record(trace(1))
     assert len(learner.skillbook.skills()) == 1
+
+
+def test_a_bad_name_for_a_tenants_book_is_only_logged(model, caplog):
+    assert Learner(model, skillbook=Skillbook()).for_book("a\nb").prompt("Task") == ""
+    assert "printable" in caplog.text

@@ -51,6 +51,13 @@ def scores(results):
         ("-4", "4", False),
         ("1,400", "400", False),
         ("It is 4.", "4", True),
+        ("1/4", "4", False),
+        ("2024-04-05", "4", False),
+        ("at 4:30", "4", False),
+        ("1.5e4", "1.5", False),
+        ("8/2 = 4", "4", True),
+        ("Answer:4", "4", True),
+        ("It is 1/4.", "1/4", True),
         ("$1,200.50", "1200.5", True),
         ("答案是4个", "4", True),
         ("PARIS, France", "paris", True),
@@ -246,3 +253,26 @@ def test_train_and_demo_commands(ace, server):
 
 def test_every_public_name_loads():
     assert all(getattr(ace, name) is not None for name in ace.__all__)
+
+
+def test_samples_by_keyword_and_as_dicts(model):
+    runner = ACE.from_model(model, environment=SimpleEnvironment())
+    (result,) = runner.run(samples=[{"question": "Which queue?", "ground_truth": "MAPLE"}])
+    assert result.output.evaluation.ground_truth == "MAPLE"
+
+
+def test_neither_a_path_nor_a_broken_line_is_learned_as_a_trace(model):
+    Path("t.jsonl").write_text('{"question": "One"}\n{oops\n{"question": "Two"}\n')
+    analyser = ace.TraceAnalyser.from_model(model)
+    for path in ("t.jsonl", Path("t.jsonl")):
+        with pytest.raises(ace.InputError, match="read_traces"):
+            analyser.run(path)
+    first, broken, last = analyser.run(traces=ace.read_traces(["t.jsonl"]))
+    assert first.error is last.error is None and "line 2" in str(broken.error)
+    assert analyser.skillbook.inbox.counts()["learned"] == 2
+
+
+def test_feedback_on_a_copy_of_an_answer_is_explained(model):
+    agent = ACELiteLLM(model)
+    with pytest.raises(TypeError, match="object that `ask` gave"):
+        agent.learn_from_feedback("Wrong.", answer=agent.ask("Which queue?").strip())

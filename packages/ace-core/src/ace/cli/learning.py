@@ -122,7 +122,11 @@ class LearnJob:
                 book.inbox.record_all(batch, again=self.again)
         if self.retry_failed:
             book.inbox.retry_failed()
-        outcomes = self._drain(book, roles, list(given | due), len(sizes), result) if roles else {}
+        try:
+            outcomes = self._drain(book, roles, list(given | due), len(sizes), result) if roles else {}
+        except KeyboardInterrupt:
+            note("Stopped. What was learned is saved, and `ace learn` takes up the rest.", "yellow")
+            raise
         for uid in given | outcomes:
             end = record.state if (record := book.inbox.get(uid)) else None
             result.failed += end == "failed"
@@ -140,8 +144,6 @@ class LearnJob:
         due: dict[str, int] = {}
         for number, item in enumerate(traces, 1):
             try:
-                if isinstance(item, ReadProblem):
-                    raise TraceError(str(item))
                 trace = prepare(item)
             except TraceError as error:
                 result.problems.append(str(error) if isinstance(item, ReadProblem) else f"Trace {number}: {error}")

@@ -9,6 +9,8 @@ from typing import Any, Protocol, runtime_checkable
 from ace.protocols.outputs import AgentOutput
 
 _NUMBER = re.compile(r"(?<![0-9A-Za-z_.])([-−]?)[$€£]?((?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?!\.?\d)")
+# A fraction, a time, a date or a power is one value, and none of the numbers in it.
+_COMPOUND = re.compile(r"(?<![\d.])(?:[\d.]++(?:[/:][\d.]*\d)+|\d{4}-\d\d-\d\d|[\d.]++[eE][-+]?\d+)")
 # Letters of scripts that put spaces between words; only there does a word have edges.
 _LETTER = "[0-9a-z_\u00c0-\u06ff]"
 
@@ -68,7 +70,7 @@ def numbers_in(text: str) -> list[Decimal]:
 def contains_answer(answer: str, truth: str) -> bool:
     """14 does not hold 4, and `make test-all` does not hold `make test`."""
     if _NUMBER.fullmatch(truth):
-        return numbers_in(truth)[0] in numbers_in(answer)
+        return numbers_in(truth)[0] in numbers_in(_COMPOUND.sub(" ", answer))
     answer, truth = (" ".join(text.casefold().split()) for text in (answer, truth))
     start = rf"(?<!{_LETTER})(?<!{_LETTER}[-.])" if re.match(_LETTER, truth) else ""
     end = rf"(?![-.:]?{_LETTER})" if re.match(_LETTER, truth[-1:]) else ""

@@ -2,8 +2,10 @@
 
 import asyncio
 import itertools
+import logging
 import math
 import random
+import time
 
 from pydantic_ai import exceptions as errors
 from pydantic_ai.messages import ModelMessage, ModelResponse
@@ -18,6 +20,8 @@ from ace.traces import redact
 ATTEMPTS = 6
 FIRST_DELAY = 0.5
 _LONGEST_DELAY = 60.0
+
+logger = logging.getLogger("ace")
 
 _SETUP_ADVICE = {
     errors.ModelAuthenticationError: "refused the key. Check it with `ace providers`, or set one with `ace setup`",
@@ -35,6 +39,7 @@ class RetryingModel(WrapperModel):
         self._allowed = math.inf
         self._in_flight = 0
         self._answers = 0
+        self._quiet_until = -math.inf
         self._vacancy = asyncio.Event()
 
     async def request(
@@ -60,6 +65,9 @@ class RetryingModel(WrapperModel):
                             f"{self.model_name} answers other requests, but failed this one {cause}."
                         ) from error
                     raise ModelOutageError(f"{self.model_name} failed {cause}. Try again later.") from error
+                if isinstance(error, errors.ModelTimeoutError) and time.monotonic() > self._quiet_until:
+                    self._quiet_until = time.monotonic() + _LONGEST_DELAY  # many requests time out together
+                    logger.warning("%s did not answer in time. Trying again.", self.model_name)
                 backoff = FIRST_DELAY * 2 ** max(failures - 1, 0) * random.uniform(0.75, 1.25)
                 await asyncio.sleep(min(max(backoff, error.retry_after or 0), _LONGEST_DELAY))
         raise AssertionError("unreachable")

@@ -32,6 +32,7 @@ from ace.steps.hosting import HostView
 from ace_pipeline import CancellationToken, Pipeline, SampleResult
 
 T = TypeVar("T")
+Rounds = Iterator[tuple[Iterable[ACEStepContext], bool]]
 
 logger = logging.getLogger("ace")
 
@@ -87,6 +88,7 @@ class ACERunner:
     def run(
         self,
         items: Iterable[Any],
+        /,
         epochs: int = 1,
         *,
         wait: bool = True,
@@ -200,9 +202,7 @@ class ACERunner:
                     self.pipeline.wait_for_background()
         return results
 
-    def _rounds(
-        self, items: Iterable[Any], epochs: int, *, serial: bool, **context_options: Any
-    ) -> Iterator[tuple[Iterable[ACEStepContext], bool]]:
+    def _rounds(self, items: Iterable[Any], epochs: int, *, serial: bool, **context_options: Any) -> Rounds:
         """Contexts that may run together, and whether they must be learned before the next ones start."""
         if isinstance(items, str | dict | os.PathLike) or hasattr(items, "question"):
             items = [items]

@@ -31,7 +31,7 @@ from ace.skillbook.trial import on_trial
 from ace.steps import Step
 from ace.steps.hosting import is_disabled
 from ace.steps.tail import start_review_if_configured
-from ace.store import DEFAULT_STORE, is_url
+from ace.store import DEFAULT_STORE, Database, is_url
 from ace.traces import Json, PreparedTrace, declared_identity, prepare, to_plain, warm_up
 
 _BOOKS_KEPT = 256
@@ -119,19 +119,18 @@ class Learner:
     def skillbook(self) -> Skillbook:
         """Opened at first use. Unlike the methods, this raises if the store cannot be opened."""
         if self._book is None:
-            assert not isinstance(self._store, Skillbook)
-            self._book = Skillbook.open(self._store, self._name)
+            database = self._store.database if isinstance(self._store, Skillbook) else Database.open(self._store)
+            self._book = Skillbook(database, self._name)
         return self._book
 
     def for_book(self, name: str) -> "Learner":
         """The same settings and store on another book, such as one tenant's. Books share no lessons."""
         with self._lock:
             if (other := self._others.get(name)) is None:
-                store = Skillbook(self._store.database, name) if isinstance(self._store, Skillbook) else self._store
                 shares = {"learn_from": self._learn_from, "holdout": self._holdout, "daily_limit": self._daily_limit}
                 options: dict[str, Any] = {**shares, **self._tail, "checkpoint_dir": None}
-                other = self._others[name] = Learner(skillbook=store, book=name, budget=self._budget, **options)
-                other._roles = self._roles
+                other = self._others[name] = Learner(skillbook=self._store, book=name, budget=self._budget, **options)
+                other._roles, other._book = self._roles, None  # opened at first use, where a bad name is only logged
             self._recent.pop(name, None)
             self._recent[name] = other
             if len(self._recent) > _BOOKS_KEPT:

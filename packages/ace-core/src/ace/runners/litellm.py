@@ -214,6 +214,8 @@ class ACELiteLLM:
             answer = (_last_answers.get() or {}).get(self)
         if answer is None or not self.is_learning:
             return []
+        if not isinstance(answer, Answer):
+            raise TypeError("`answer` must be the object that `ask` gave. A copy of its text does not know its run.")
         return [{**answer.trace, "feedback": feedback, "ground_truth": ground_truth}]
 
     def _live(self, environment: TaskEnvironment | None) -> ACE:

@@ -1,12 +1,13 @@
 """The live loop."""
 
+from collections.abc import Iterable
 from typing import Any, Self, Unpack
 
 from ace.protocols import ACEStepContext, AgentLike, ReflectorLike, Sample, SkillManagerLike, TaskEnvironment
 from ace.runners.base import ACERunner
 from ace.runners.options import LearningOptions, ModelChoice, RunnerOptions, book_from, roles_from, tail_from
 from ace.steps import AgentStep, EvaluateStep, Step
-from ace_pipeline import Pipeline
+from ace_pipeline import CancellationToken, Pipeline, SampleResult
 
 
 class ACE(ACERunner):
@@ -39,5 +40,21 @@ class ACE(ACERunner):
         rest: RunnerOptions = options
         return cls.from_roles(**vars(roles), environment=environment, **rest)
 
+    def run(
+        self,
+        samples: Iterable[Any],
+        epochs: int = 1,
+        *,
+        wait: bool = True,
+        workers: int = 1,
+        cancel_token: CancellationToken | None = None,
+    ) -> list[SampleResult]:
+        """A sample is a `Sample`, a dict of its fields, or a question alone."""
+        return super().run(samples, epochs, wait=wait, workers=workers, cancel_token=cancel_token)
+
     def _build_context(self, item: Any, **place: Any) -> ACEStepContext:
-        return super()._build_context(Sample(item) if isinstance(item, str) else item, **place)
+        if isinstance(item, str):
+            item = Sample(item)
+        elif isinstance(item, dict) and "question" in item and item.keys() <= Sample.__annotations__.keys():
+            item = Sample(**item)
+        return super()._build_context(item, **place)

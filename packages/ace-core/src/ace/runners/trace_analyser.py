@@ -1,12 +1,13 @@
 """Learning from runs that are over."""
 
-from collections.abc import Generator, Iterator
+import os
+from collections.abc import Generator, Iterable, Iterator
 from itertools import takewhile
 from typing import Any, Self, Unpack
 
-from ace.errors import LearningPausedError, StoreError
+from ace.errors import InputError, LearningPausedError, StoreError
 from ace.protocols import ACEStepContext, ReflectorLike, SkillManagerLike
-from ace.runners.base import ACERunner, in_own_context
+from ace.runners.base import ACERunner, Rounds, in_own_context
 from ace.runners.options import LearningOptions, ModelChoice, RunnerOptions, book_from, roles_from, tail_from
 from ace.steps import Step
 from ace.store import TraceRecord
@@ -31,6 +32,18 @@ class TraceAnalyser(ACERunner):
         roles = roles_from(model, options)
         rest: RunnerOptions = options
         return cls.from_roles(reflector=roles.reflector, skill_manager=roles.skill_manager, **rest)
+
+    def run(
+        self,
+        traces: Iterable[Any],
+        epochs: int = 1,
+        *,
+        wait: bool = True,
+        workers: int = 1,
+        cancel_token: CancellationToken | None = None,
+    ) -> list[SampleResult]:
+        """For files, pass `read_traces(paths)`. A part that it could not read is a result with an error."""
+        return super().run(traces, epochs, wait=wait, workers=workers, cancel_token=cancel_token)
 
     def drain(
         self, *, wait_for_turn: bool = True, epoch: int = 1, cancel_token: CancellationToken | None = None
@@ -66,6 +79,11 @@ class TraceAnalyser(ACERunner):
                         paused |= inbox.is_due(result.sample)
                     yield result
             paused |= bool(token and token.is_cancelled)
+
+    def _rounds(self, items: Iterable[Any], epochs: int, **options: Any) -> Rounds:
+        if isinstance(items, os.PathLike) or (isinstance(items, str) and os.path.exists(items)):  # noqa: PTH110
+            raise InputError(f"{items} is a path, not a trace. Pass ace.read_traces([path]).")
+        return super()._rounds(items, epochs, **options)
 
     def _build_context(self, item: Any, **place: Any) -> ACEStepContext:
         return super()._build_context(item, **place).replace(trace=item, mode="offline")

@@ -89,6 +89,8 @@ class Database:
             if not path.exists():
                 if not create:
                     raise MissingStoreError(location)
+                if path.suffix.lower() == ".json":
+                    raise InputError(f"A store is a database, not JSON. Name a .db file, and `ace export {location}`.")
                 _create_private(path)
             key = (path, path.stat().st_ino)
             database = _open.get(key) or cls(path)

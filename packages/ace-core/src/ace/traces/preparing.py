@@ -10,6 +10,7 @@ from ace.identity import IDENTITY_KEYS, TraceIdentity
 from ace.text import clip, printable
 from ace.traces.describing import question_of
 from ace.traces.injected import remove_blocks
+from ace.traces.json_stream import ReadProblem
 from ace.traces.plain import Json, as_text, to_plain
 from ace.traces.redaction import Redactor, redact_json
 
@@ -35,8 +36,10 @@ def prepare(
     With no identity given here or in the trace, a `live` run gets a new one and any other is named by its content.
 
     Raises:
-        TraceError: The trace is past a limit, or its identity is malformed.
+        TraceError: The trace is past a limit, its identity is malformed, or it is a `ReadProblem`.
     """
+    if isinstance(trace, ReadProblem):
+        raise TraceError(str(trace))
     content, declared = _split_identity(to_plain(trace))
     # A trace that names its revision is learned again when that changes, and not when its content does.
     revision = content.pop("ace.revision", None) if isinstance(content, dict) and (identity or declared) else None
