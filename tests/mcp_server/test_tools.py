@@ -6,13 +6,14 @@ import threading
 from pathlib import Path
 
 import pytest
+from mcp import Client
 
 from ace import ConfigError, Skillbook
-from ace.mcp import Settings
+from ace.mcp import Settings, build_server
 from ace.providers.client import ModelClient
 from ace.testing import Reply, learning_responder
 from ace.traces import warm_up
-from tests.mcp_server.kit import FEEDBACK, serving
+from tests.mcp_server.kit import FEEDBACK, MODEL, serving
 from tests.support import answering, requests_of
 
 pytestmark = pytest.mark.anyio
@@ -92,7 +93,27 @@ async def test_the_daily_limit(server):
     async with serving(daily_limit=0) as call:
         await call("learn.feedback", **FEEDBACK, fails="SPEND_LIMIT")
         await call("learn.sample", "t", samples=[{"question": "Hi"}], fails="SPEND_LIMIT")
+        assert "ACE_MCP_DAILY_LIMIT" in (await call("ask", question="Hi", fails="SPEND_LIMIT"))["message"]
     assert not server.requests and stored().inbox.has_waiting()
+
+
+@pytest.mark.parametrize("safe_mode", [True, False])
+async def test_questions_at_once_in_many_sessions_share_the_daily_limit(server, safe_mode):
+    server.latency = 0.3
+    settings = Settings(default_model=MODEL, daily_limit=0.0004, safe_mode=safe_mode)
+    async with Client(build_server(settings)) as client:
+        asks = (client.call_tool("ace.ask", {"session_id": f"s{n}", "question": "Hi " * 500}) for n in range(12))
+        refused = [each.content[0].text for each in await asyncio.gather(*asks) if each.is_error]
+    assert 0 < server.request_count < 4 and all("SPEND_LIMIT" in text for text in refused)
+
+
+async def test_a_model_can_be_corrected_until_it_has_answered(server):
+    async with serving() as call:
+        await call("prompt")
+        await call("ask", question="Hi", session_config={"model": "openai:"}, fails="PROVIDER_ERROR")
+        for model in ("openai:gpt-4o", "openai:gpt-4.1"):
+            await call("ask", question="Hi", session_config={"model": model})
+    assert [request.model for request in server.requests] == ["gpt-4o", "gpt-4o"]
 
 
 async def test_slow_learning_holds_up_no_other_session(server):
@@ -218,7 +239,8 @@ async def test_bad_requests_create_nothing():
         await call("nothing", fails="UNKNOWN_TOOL")
         assert (await call("skillbook.get", fails="SESSION_NOT_FOUND"))["details"] == {"session_id": "s"}
         assert not any(Path().iterdir())
-        await call("ask", question="x", session_config={"model": "local:/a.gguf"}, fails="VALIDATION_ERROR")
+        for model in ("local:/a.gguf", " local:/a.gguf", "huggingface/file:///a"):
+            await call("ask", question="x", session_config={"model": model}, fails="VALIDATION_ERROR")
 
 
 async def test_a_folder_that_cannot_be_written(monkeypatch, caplog):

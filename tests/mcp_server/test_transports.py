@@ -1,6 +1,8 @@
 import os
 import re
 import shutil
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -34,6 +36,16 @@ async def test_standard_input_and_output(server):
         assert (await call("ask", question="tea"))["answer"] == "boil the water"
         await call("ask", fails="VALIDATION_ERROR")
     assert not strays
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It has no SIGINT to send.")
+def test_ctrl_c_ends_a_server_whose_input_is_open():
+    command = shutil.which("ace-mcp", path=Path(sys.executable).parent)
+    with subprocess.Popen([command], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        process.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+        assert b"result" in process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        process.wait(30)
 
 
 async def test_http():

@@ -1,6 +1,7 @@
 """`ace mcp`, which is also the script `ace-mcp`."""
 
 import logging
+import signal
 import sys
 from importlib.util import find_spec
 from typing import Annotated
@@ -35,6 +36,9 @@ def mcp(
     if http:
         serve_http(settings, host, port, allowed_hosts or ())
     else:
+        logging.getLogger("ace").info("Serving MCP on standard input and output. --http serves on a port.")
+        # Python would wait for the SDK's thread that reads standard input. What is recorded is in the store already.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         serve_stdio(settings)
 
 

@@ -35,7 +35,7 @@ class Request(Strict):
 
 
 class ModelRequest(Request):
-    session_config: SessionConfig | None = Field(None, description="Counts only on the session's first use.")
+    session_config: SessionConfig | None = Field(None, description="Counts until the session's model has answered.")
 
 
 class Ask(ModelRequest):

@@ -11,6 +11,7 @@ from ace.errors import ModelSetupError
 from ace.mcp.errors import ToolError
 from ace.mcp.requests import SessionConfig
 from ace.mcp.shared import NO_MODEL, Shared
+from ace.providers.meter import current_meter
 from ace.runners import ACELiteLLM, Learner
 from ace.runners.consolidation import dedupe_by_default
 from ace.skillbook import Skillbook
@@ -35,6 +36,7 @@ class Session:
         self._lock = threading.RLock()
         self._book: Skillbook | None = None
         self._config: SessionConfig | None = None
+        self._requests_before = 0  # in the book's ledger, when the models were chosen
         self._runner: ACELiteLLM | None = None
         self._learner: Learner | None = None
 
@@ -59,16 +61,22 @@ class Session:
                 self._book = book
             return self._book
 
+    def start_metering(self) -> None:
+        """For the rest of this call. Nobody watches what a client's agent asks for, so all of it is under the limit."""
+        current_meter.set(self._shared.meter(self.book()))
+
     def roles(self, given: SessionConfig | None = None) -> "Roles | None":
-        """The first use settles the models. They are stored, so that expiry does not send a session elsewhere."""
+        """The first answer settles the models. They are stored, so that expiry does not send a session elsewhere."""
         with self._lock:
-            notes = self.book().notes
-            config = self._config or given or SessionConfig.model_validate(notes.get(_NOTE) or {})
+            book, config = self.book(), self._config
+            if config is None or (given and given != config and book.ledger.total().requests == self._requests_before):
+                config = given or SessionConfig.model_validate(book.notes.get(_NOTE) or {})
             roles = self._shared.roles(config)
-            if roles and self._config is None:
+            if roles and config != self._config:
                 if given and not self.settings.safe_mode:
-                    notes.set(_NOTE, given.model_dump())
-                self._config, self._learner = config, None
+                    book.notes.set(_NOTE, given.model_dump())
+                self._config, self._learner, self._runner = config, None, None
+                self._requests_before = book.ledger.total().requests
             return roles
 
     def named_roles(self, given: SessionConfig | None) -> "Roles":
@@ -78,8 +86,8 @@ class Session:
 
     def runner(self, given: SessionConfig | None) -> ACELiteLLM:
         with self._lock:
+            roles = self.named_roles(given)
             if self._runner is None:
-                roles = self.named_roles(given)
                 self._runner = ACELiteLLM(
                     roles.agent.client,
                     agent=roles.agent,

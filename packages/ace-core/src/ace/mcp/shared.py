@@ -2,16 +2,17 @@
 
 import os
 import threading
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from ace.errors import ACEError, InputError, StoreError
 from ace.mcp.requests import SessionConfig
 from ace.mcp.settings import Settings
+from ace.providers.meter import Meter
 from ace.runners.options import chosen_model, roles_from
 from ace.skillbook import Skillbook
-from ace.store import Database, is_url, store_exists
+from ace.store import Database, Ledger, is_url, store_exists
 
 if TYPE_CHECKING:
     from pydantic_ai.settings import ModelSettings
@@ -23,12 +24,21 @@ _MOVE_STORE = "Set ACE_SKILLBOOK in the client's `env` for this server to a file
 _MODELS_KEPT = 64
 
 
+class _CallMeter(Meter):
+    """One call's spend. It sees the other calls' requests in flight, or calls at once would each fit the same room."""
+
+    def __init__(self, ledger: Ledger, daily_limit: float, in_flight: list[float]) -> None:
+        super().__init__(ledger, daily_limit=daily_limit)
+        self._in_flight = in_flight
+
+
 class Shared:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.model = chosen_model(settings.default_model)
         self._store = settings.store if is_url(settings.store) else Path(settings.store).expanduser().absolute()
         self._database: Database | None = None
+        self._in_flight: list[float] = []
         self._store_lock, self._model_lock = threading.Lock(), threading.Lock()
         self._on_model = lru_cache(_MODELS_KEPT)(self._build_on_model)
         self._tuned = lru_cache(_MODELS_KEPT)(self._build_tuned)
@@ -41,21 +51,29 @@ class Shared:
                 return f"Skills cannot be kept in {self._store}, as {folder} is not writable. {_MOVE_STORE}"
         return None
 
-    def database(self, *, create: bool) -> Database | None:
-        """None if there is no store yet and none may be made."""
+    def database(self, *, create: bool) -> Database:
+        """One in memory if there is no store yet and none may be made."""
         with self._store_lock:
             try:
                 if self._database is None and (create or store_exists(self._store)):
                     self._database = Skillbook.open(self._store).database
             except (ACEError, OSError) as error:
                 raise StoreError(self.store_problem() or f"{error} ACE_SKILLBOOK names the store.") from error
-            return self._database
+            return self._database or self._memory
+
+    @cached_property
+    def _memory(self) -> Database:
+        """One for all sessions, so that they share a ledger and its limit."""
+        return Skillbook().database
+
+    def meter(self, book: Skillbook) -> Meter:
+        return _CallMeter(book.ledger, self.settings.daily_limit, self._in_flight)
 
     def roles(self, config: SessionConfig) -> "Roles | None":
         """None if neither the session nor the server names a model."""
         model = None if config.model == self.model else config.model
-        if model and model.startswith("local:"):
-            raise InputError("A client cannot name a model file or repository. Set ACE_MCP_DEFAULT_MODEL to it.")
+        if model and (model.strip().startswith("local:") or "://" in model):
+            raise InputError("A client cannot name a model's file, repository or URL. Set ACE_MCP_DEFAULT_MODEL to it.")
         if not model and self.model is None:
             return None
         with self._model_lock:

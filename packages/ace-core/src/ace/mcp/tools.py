@@ -13,7 +13,6 @@ from ace.mcp.sessions import Session
 from ace.mcp.settings import MAX_SAMPLES
 from ace.mcp.shared import NO_MODEL
 from ace.protocols import Sample, SimpleEnvironment
-from ace.providers.meter import Meter, current_meter
 from ace.runners.trace_analyser import is_pause
 from ace.skillbook import Skillbook, SkillPrompt
 from ace.traces import prepare, warm_up
@@ -39,7 +38,7 @@ def ask(session: Session, request: requests.Ask) -> Reply:
     """Have the server's model answer a question, using the session's skills."""
     _check_length(session, "question", request.question, request.context)
     book = session.book()
-    current_meter.set(Meter(book.ledger))
+    session.start_metering()
     if session.settings.safe_mode:  # the runner would count a use of each skill
         agent = session.named_roles(request.session_config).agent
         output = agent.generate(question=request.question, context=request.context, skillbook=book)
@@ -184,7 +183,7 @@ def _progress(session: Session, stored: bool) -> Reply:
 
 
 def _start_learning(session: Session) -> int:
-    current_meter.set(Meter(session.book().ledger, daily_limit=session.settings.daily_limit))
+    session.start_metering()
     return _count(session.book())
 
 
