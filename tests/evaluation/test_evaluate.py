@@ -207,6 +207,12 @@ def test_scorers(scorer, answer, truth, score):
     assert result.metrics["correct"] == score
 
 
+def test_numeric_reads_a_power_as_one_number(book):
+    samples = [Sample("q", ground_truth=truth) for truth in ("-0.00001", "-1E-5", "5")]
+    result = evaluate(samples, lambda sample, skills: -1e-05, skillbook=book, scorer="numeric")
+    assert result.candidate.scores == {0: 1, 1: 1, 2: 0}
+
+
 def test_judge(book):
     def judge(request):
         verdict = {"reason": "Seen.", "correct": "<ace-given>\ntool" in request.text}

@@ -1,6 +1,7 @@
 """Ways to score an answer. Each is a `TaskEnvironment`, so the same one can judge training."""
 
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -12,6 +13,8 @@ from ace.protocols.samples import numbers_in
 
 ScoreFunction = Callable[[ACESample, str], float]
 Scorer = str | TaskEnvironment | ScoreFunction
+
+_POWER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?[eE][-+]?\d{1,3}\b")
 
 
 class ExactMatch(TaskEnvironment):
@@ -29,7 +32,7 @@ class NumericMatch(TaskEnvironment):
     tolerance: float = 0.0
 
     def evaluate(self, sample: ACESample, agent_output: AgentOutput) -> EnvironmentResult:
-        (truth,), given = numbers_in(str(sample.ground_truth)), numbers_in(agent_output.final_answer)
+        (truth,), given = _numbers(str(sample.ground_truth)), _numbers(agent_output.final_answer)
         return _result(sample, bool(given) and abs(given[-1] - truth) <= Decimal(str(self.tolerance)) * abs(truth))
 
 
@@ -76,7 +79,7 @@ def check_scorable(samples: Sequence[Sample], environment: TaskEnvironment) -> N
                 f"Sample {number} has no ground truth, so nothing was run. "
                 "Name its column with --answer-column, or score with a judge or a function."
             )
-        if isinstance(environment, NumericMatch) and len(numbers_in(str(sample.ground_truth))) != 1:
+        if isinstance(environment, NumericMatch) and len(_numbers(str(sample.ground_truth))) != 1:
             raise InputError(f"The ground truth of sample {number} is not one plain number. Use another scorer.")
 
 
@@ -84,6 +87,11 @@ def checked_score(score: object) -> float:
     if not isinstance(score, SupportsFloat) or not 0 <= float(score) <= 1:
         raise InputError(f"The scorer gave {score!r}. A score is True, False or a number from 0 to 1.")
     return float(score)
+
+
+def _numbers(text: str) -> list[Decimal]:
+    """Python writes a small float as 1e-05, which is not a 1 and a 5."""
+    return numbers_in(_POWER.sub(lambda power: f"{Decimal(power[0]):f}", text))
 
 
 def _result(sample: ACESample, score: float) -> EnvironmentResult:
