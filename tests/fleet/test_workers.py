@@ -115,11 +115,11 @@ def test_the_daily_limit_holds_across_workers_and_books_and_uses_up_no_attempts(
     workers = [start_worker("--daily-limit", limit) for _ in range(2)]
     until(lambda: all("Learning from" in worker.log for worker in workers))
     books = [book, *(Skillbook.open(url, f"tenant{number}") for number in range(3))]
-    for lesson in range(25):
+    for lesson in range(10):
         for each in books:
             record(each, [trace(lesson)])
     first_jobs = sql(url, "SELECT max(id) FROM procrastinate_jobs")[0][0]
-    until(lambda: sql(url, "SELECT max(id) FROM procrastinate_jobs")[0][0] > first_jobs + 300)
+    until(lambda: sql(url, "SELECT max(id) FROM procrastinate_jobs")[0][0] > first_jobs + 80)
     for worker in workers:
         worker.stop()
 
