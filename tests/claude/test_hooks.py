@@ -9,6 +9,7 @@ from ace import UpdateBatch, UpdateOperation
 from ace.steps.deduplicate import LAST_CONSOLIDATION
 from ace.testing import ModelServer, Reply, ToolCall, learning_responder, role_of
 from ace_claude.environment import isolate
+from ace_claude.project import is_tracked
 from tests.claude.kit import MODEL, ace, append, git, reflections, turn
 
 CORRECTION = "No. LESSON: running the tests => use make test"
@@ -97,6 +98,12 @@ def test_no_key_comes_from_a_pulled_file_a_gateway_or_a_login(project):
     os.environ["ANTHROPIC_BASE_URL"] = "https://gateway.invalid"
     assert "ANTHROPIC_BASE_URL" in isolate(project.installation)
     assert not [name for name in os.environ if name.startswith("ANTHROPIC_")]
+
+
+def test_a_file_counts_as_pulled_where_git_cannot_tell(project):
+    assert not is_tracked(project.root / ".env")
+    (project.root / ".git").mkdir()
+    assert is_tracked(project.root / ".env")
 
 
 def test_the_daily_limit_pauses_learning_and_the_user_is_told(project, server):
