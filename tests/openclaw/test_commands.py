@@ -159,6 +159,19 @@ def test_one_broken_agent_does_not_stop_the_others(ace, server, home):
     assert done["learned"] == 1 and "Cannot read the sessions" in done["agents"]["broken"]["errors"][0]
 
 
+def test_one_unreadable_file_hides_no_other_session(ace, server, home):
+    Session(home).turn("First").path.with_name("a.jsonl").mkdir()
+    done = ace(*IMPORT, status=1)
+    assert done.json["learned"] == 1 and "a.jsonl" in done.err
+
+
+@pytest.mark.parametrize("agents", ["list: 5, defaults: {workspace: 5}", "defaults: {workspace: '~no-such-user'}"])
+def test_a_slip_in_the_configuration_is_one_message(ace, home, agents):
+    Session(home)
+    (home / "openclaw.json").write_text(f"{{agents: {{{agents}}}}}")
+    assert "does not exist" in ace(*SYNC, status=1).err
+
+
 def test_overlapping_runs_and_the_example_learn_each_turn_once(server, home):
     Session(home).turn("One").turn("Two").turn("Three")
     runs = [start("-m", "ace", *SYNC) for _ in range(2)]

@@ -27,7 +27,7 @@ class Home:
         """The folder given, else `OPENCLAW_STATE_DIR`, else that of `OPENCLAW_PROFILE`, else `~/.openclaw`."""
         profile = os.getenv("OPENCLAW_PROFILE") or "default"
         usual = "~/.openclaw" if profile == "default" else f"~/.openclaw-{profile}"
-        return cls(Path(state_dir or os.getenv("OPENCLAW_STATE_DIR") or usual).expanduser().absolute())
+        return cls(_expanded(state_dir or os.getenv("OPENCLAW_STATE_DIR") or usual).absolute())
 
     @property
     def ace_folder(self) -> Path:
@@ -54,13 +54,14 @@ class Home:
         """Every finished turn. A session that is both in the store and in a file is read from the store.
 
         Raises:
-            TraceError: A file or the store cannot be opened. Damaged entries only go to `on_problem`.
+            TraceError: The store cannot be opened or, once the others are read, a file. Damaged entries only go to
+                `on_problem`.
         """
         store, folder = self.session_store(agent), self.path / "agents" / agent / "sessions"
         seen = stored_sessions(store)
         for session_id, key in seen.items():
             yield from (turn for turn in stored_turns(store, session_id, key, on_problem) if turn.is_over)
-        keys = session_keys(folder)
+        keys, unread = session_keys(folder), []
         for path in sorted(folder.glob("*.jsonl*"), key=lambda path: (len(path.name), path)):  # before its backups
             try:
                 with path.open("rb") as file:
@@ -71,7 +72,10 @@ class Home:
             except FileNotFoundError:
                 continue  # OpenClaw renames a session when it is reset
             except OSError as error:
-                raise TraceError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+                unread.append(f"{path}: {error.strerror}")
+        if unread:
+            others = f" (and {len(unread) - 1:,} more)" * (len(unread) > 1)
+            raise TraceError(f"Cannot read {unread[0]}{others}. The other sessions were read. Check its permissions.")
 
     def last_turn(self, agent: str, session_id: str | None, session_key: str, on_problem: OnProblem) -> Turn | None:
         """Of the session with this id or, failing that, this key. It need not be finished."""
@@ -94,12 +98,12 @@ class Home:
         if own := listed.get(agent, {}).get("workspace"):
             named = own
         elif len(fields_of(self._agents.get("entries"))) > 1:
-            named = Path(root, agent) if root else f"workspace-{agent}"
+            named = Path(str(root), agent) if root else f"workspace-{agent}"
         elif agent == heir:
             named = root or os.getenv("OPENCLAW_WORKSPACE_DIR") or "workspace"
         else:
             named = f"workspace-{agent}"
-        return self.path / Path(str(named)).expanduser()
+        return self.path / _expanded(str(named))
 
     def setting(self, agent: str, name: str) -> Any:
         """The agent's own, else the one under `agents.defaults`."""
@@ -107,7 +111,8 @@ class Home:
 
     @property
     def _listed(self) -> dict[str, Entry]:
-        listed = {str(fields_of(each).get("id")): each for each in self._agents.get("list") or ()}
+        given = self._agents.get("list")
+        listed = {str(fields_of(each).get("id")): each for each in given} if isinstance(given, list) else {}
         return {name: fields_of(each) for name, each in (listed | fields_of(self._agents.get("entries"))).items()}
 
     @cached_property
@@ -115,13 +120,17 @@ class Home:
         """Only this part of the configuration is kept, as the rest can hold keys."""
         import json5
 
-        path = Path(os.getenv("OPENCLAW_CONFIG_PATH") or self.path / CONFIG).expanduser()
+        path = _expanded(os.getenv("OPENCLAW_CONFIG_PATH") or self.path / CONFIG)
         try:
             return fields_of(fields_of(json5.loads(path.read_text("utf-8-sig"))).get("agents"))
         except FileNotFoundError:
             return {}
         except ValueError as error:
             raise ConfigError(f"{path} is not JSON5 in UTF-8 ({error}). AGENTS.md is unchanged. Mend it.") from error
+
+
+def _expanded(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib's raises for a slip like ~workspace
 
 
 def is_debug_log(path: Path) -> bool:
