@@ -2,12 +2,21 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
-from ace import ACERunner, ACEStepContext, LearningOptions, ReflectorLike, RunnerOptions, SkillManagerLike
+from ace import (
+    ACERunner,
+    ACEStepContext,
+    CancellationToken,
+    LearningOptions,
+    ReflectorLike,
+    RunnerOptions,
+    SampleResult,
+    SkillManagerLike,
+)
 from ace.errors import InputError
 from ace.steps import Step
 from ace_claude.executing import executed, question_of, skills_for, standard_trace
@@ -190,3 +199,14 @@ class ClaudeCode(ACERunner):
             **learning, max_tokens=ace_max_tokens, temperature=ace_temperature, base_url=ace_base_url
         )
         return cls.from_steps([execute, ClaudeCodeToTrace()], ace_model, **rest)
+
+    def run(
+        self,
+        tasks: Iterable[Any],
+        epochs: int = 1,
+        *,
+        wait: bool = True,
+        workers: int = 1,
+        cancel_token: CancellationToken | None = None,
+    ) -> list[SampleResult]:
+        return super().run(tasks, epochs, wait=wait, workers=workers, cancel_token=cancel_token)

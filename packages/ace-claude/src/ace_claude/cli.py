@@ -176,7 +176,7 @@ def import_(
             note(advice, "yellow")
         models, base_url = installed.model, installed.base_url
     else:
-        models = own_models(roots[0], model or (installed and installed.model), base_url)
+        models = own_models(roots[0], model or (installed.model if installed else None), base_url)
     note(f"Reading {plural(len(files), 'session')} of {roots[0]}.")
     store = store or str(roots[0] / DEFAULT_STORE)
     store = store if is_url(store) else str(Path(store).expanduser().absolute())
