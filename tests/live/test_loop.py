@@ -178,6 +178,15 @@ def test_persist_as_json_and_markdown(model):
     assert Skillbook.load_from_file("book.json").skills() == book.skills() and "tool1" in Path("book.md").read_text()
 
 
+def test_the_markdown_step_leaves_out_what_is_not_approved():
+    book = Skillbook()
+    book.add_skill("context", "Approved", ["a"], "Keep it.")
+    book.review.start()
+    book.add_skill("context", "Waiting", ["b"], "Hold it.")
+    ace.ExportSkillbookMarkdownStep("book.md", book)(None)
+    assert "Approved" in Path("book.md").read_text() and "Waiting" not in Path("book.md").read_text()
+
+
 def test_ask_feedback_save_and_load(model):
     agent = ACELiteLLM.from_model(model)
     assert agent.learn_from_feedback("Nothing was asked.") is False

@@ -177,3 +177,13 @@ def test_any_trace_fits_any_budget(trace, budget):
     assert count_tokens(text) <= budget
     assert defuse(text) == text
     assert isinstance(describe(trace).question, str)
+
+
+def test_a_coloured_error_is_an_error():
+    assert steps(exchange("make", "\x1b[31mError\x1b[0m: no rule"))[-1]["error"]
+
+
+def test_a_long_run_keeps_the_rules_of_its_system_prompt():
+    rules = {"role": "system", "content": "Be polite. " * 300 + "Never refund twice. " + "Be brief. " * 300}
+    work = [message for n in range(2000) for message in exchange(f"look {n} " * 30, f"row {n} " * 90)]
+    assert "Never refund twice." in render([rules, {"role": "user", "content": "Go"}, *work], 24_000)

@@ -2,18 +2,20 @@
 
 import asyncio
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 from ace import (
     ACERunner,
     ACEStepContext,
+    CancellationToken,
     InputError,
     LearningOptions,
     ReflectorLike,
     RunnerOptions,
     Sample,
+    SampleResult,
     SkillManagerLike,
     SkillPrompt,
 )
@@ -158,3 +160,14 @@ class BrowserUse(ACERunner):
         options.setdefault("temperature", ace_temperature)
         execute = BrowserExecuteStep(browser_llm, browser, judge=judge, **agent_kwargs or {})
         return cls.from_steps([execute, BrowserToTrace()], ace_model, **options)
+
+    def run(
+        self,
+        tasks: Iterable[Any],
+        epochs: int = 1,
+        *,
+        wait: bool = True,
+        workers: int = 1,
+        cancel_token: CancellationToken | None = None,
+    ) -> list[SampleResult]:
+        return super().run(tasks, epochs, wait=wait, workers=workers, cancel_token=cancel_token)

@@ -13,6 +13,7 @@ _MARKUP = re.compile(
     re.IGNORECASE,
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,24}[A-Za-z]")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -24,6 +25,10 @@ def defuse(text: str) -> str:
 def printable(text: str) -> str:
     """Replace what a terminal would act on instead of showing. Newlines and tabs are kept."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def uncoloured(text: str) -> str:
+    return _COLOUR.sub("", text)
 
 
 def storable(text: str) -> str:

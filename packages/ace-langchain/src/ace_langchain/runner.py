@@ -1,6 +1,6 @@
 """The batch runner and its two steps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self, Unpack, cast
@@ -8,6 +8,7 @@ from typing import Any, Self, Unpack, cast
 from ace import (
     ACERunner,
     ACEStepContext,
+    CancellationToken,
     LearningOptions,
     PipelineCancelled,
     ReflectorLike,
@@ -132,3 +133,14 @@ class LangChain(ACERunner):
     def invoke(self, input: Any, **kwargs: Any) -> list[SampleResult]:
         """`run` for one input, which may itself be a list of messages."""
         return self.run([input], **kwargs)
+
+    def run(
+        self,
+        inputs: Iterable[Any],
+        epochs: int = 1,
+        *,
+        wait: bool = True,
+        workers: int = 1,
+        cancel_token: CancellationToken | None = None,
+    ) -> list[SampleResult]:
+        return super().run(inputs, epochs, wait=wait, workers=workers, cancel_token=cancel_token)

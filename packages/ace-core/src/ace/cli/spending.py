@@ -16,9 +16,6 @@ if TYPE_CHECKING:
     from ace.store import Spend
 
 ASK_ABOVE = 5.0
-# In trace budgets: the size past which the Reflector explores a trace, and the most that it then reads.
-_EXPLORED_PAST = 4
-_EXPLORING_BUDGETS = 6
 
 
 def command_roles(model: "ModelChoice | None", base_url: str | None) -> "Roles":
@@ -60,12 +57,9 @@ def estimate(role: "Role", requests: int, input_tokens: int, output_tokens: int)
 def estimate_learning(roles: "Roles", trace_tokens: list[int]) -> "Spend":
     """Assumes a lesson in every trace, prompts and answers of the usual length, and exploring to its limit."""
     count, reflector = len(trace_tokens), roles.reflector
-    budget = reflector.trace_budget
-    explores = reflector.recursive and not reflector.client.is_local
-    long = [tokens for tokens in trace_tokens if explores and tokens > _EXPLORED_PAST * budget]
-    read = sum(min(tokens, budget) for tokens in trace_tokens) + len(long) * (_EXPLORING_BUDGETS - 1) * budget
-    requests = count + len(long) * (_EXPLORING_BUDGETS - 1)
-    reflecting = estimate(reflector, requests, read + 600 * count, 250 * requests)
+    reads = [reflector.most_read(tokens) for tokens in trace_tokens]
+    requests = sum(max(1, tokens // reflector.trace_budget) for tokens in reads)
+    reflecting = estimate(reflector, requests, sum(reads) + 600 * count, 250 * requests)
     return reflecting + estimate(roles.skill_manager, -(-count // 3), 900 * count, 120 * count)
 
 

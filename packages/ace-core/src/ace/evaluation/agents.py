@@ -95,7 +95,8 @@ def answer_in(ctx: ACEStepContext) -> AgentOutput:
     """Raises for a run that broke, which an adapter reports in its result so that it can be learned from."""
     result = ctx.metadata.get("result")
     if getattr(result, "success", True) is False and (error := getattr(result, "error", None)):
-        raise ACEError(str(error))
+        masked = ctx.trace.get("error") if isinstance(ctx.trace, Mapping) else None  # the result may hold secrets
+        raise ACEError(str(masked or error))
     if ctx.agent_output is not None:
         return ctx.agent_output
     fields = describe(to_plain(ctx.trace))

@@ -112,12 +112,19 @@ class Reflector(Role):
             else:
                 return reflection.output(raw)
 
+    def most_read(self, trace_tokens: int) -> int:
+        """The most tokens of a trace this long that reflecting on it sends."""
+        if self._explores(trace_tokens):
+            return _EXPLORING_WINDOWS * self.trace_budget
+        return min(trace_tokens, self.trace_budget)
+
+    def _explores(self, trace_tokens: int) -> bool:
+        can = self.recursive and not self._template and not self.client.is_local and self.client.tools_work
+        return can and trace_tokens > _FAR_PAST * self.trace_budget
+
     def _should_explore(self, trace: Json) -> bool:
-        if not self.recursive or self._template or self.client.is_local or not self.client.tools_work:
-            return False
-        limit = _FAR_PAST * self.trace_budget
         # The first count is quick; the second leaves out what the trace repeats.
-        return count_tokens(as_text(trace)) > limit and count_tokens(render(trace)) > limit
+        return self._explores(count_tokens(as_text(trace))) and self._explores(count_tokens(render(trace)))
 
     def _explorer(self) -> RRStep:
         window = max(self.trace_budget, _SMALLEST_WINDOW)

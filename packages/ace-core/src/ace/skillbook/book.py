@@ -250,7 +250,8 @@ class Skillbook:
         """
         with self.committing() as commit:
             Folding(commit, self.name).restore(version, only)
-            applied = commit.finish("rollback", f"Back to version {version}. {reason}".strip())
+            scope = "" if only is None else f" for {', '.join(sorted(only))}"
+            applied = commit.finish("rollback", f"Back to version {version}{scope}. {reason}".strip())
             return commit.version if applied.operations else commit.version - 1
 
     def forget_skill(self, skill_id: str) -> None:

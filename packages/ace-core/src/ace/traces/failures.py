@@ -2,6 +2,7 @@
 
 import re
 
+from ace.text import uncoloured
 from ace.traces.plain import Json
 
 # One pattern for each leading literal: `re` finds those many times faster than it tries an alternation.
@@ -44,6 +45,7 @@ def failure_positions(text: str) -> list[int]:
 
 
 def reports_failure(text: str) -> bool:
+    text = uncoloured(text)
     return any(sign.search(text) for sign in _SIGNS)
 
 

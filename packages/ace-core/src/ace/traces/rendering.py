@@ -1,9 +1,8 @@
 """A trace as text for the reflector."""
 
-import re
 from typing import Any
 
-from ace.text import clip, count_tokens, defuse, printable
+from ace.text import clip, count_tokens, defuse, printable, uncoloured
 from ace.traces.fitting import fit
 from ace.traces.outline import outline
 from ace.traces.plain import Json
@@ -11,7 +10,6 @@ from ace.traces.repeats import fold_repeats
 
 # Begins each label, and is replaced wherever the trace itself has it.
 _MARK = "▸"
-_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,24}[A-Za-z]")
 
 
 def render(trace: Json, budget: int | None = None) -> str:
@@ -33,4 +31,4 @@ def steps(trace: Json) -> list[dict[str, Any]]:
 
 
 def _inert(text: str) -> str:
-    return defuse(printable(_COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", " ")).replace(_MARK, ">"))
+    return defuse(printable(uncoloured(text).replace("\r\n", "\n").replace("\r", " ")).replace(_MARK, ">"))
