@@ -1,6 +1,8 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from ace import Skillbook
 from tests.support import ROOT, trace, write_traces
 
@@ -83,3 +85,9 @@ def test_no_store_is_made_under_a_json_name(ace):
     Skillbook().save_to_file("old.json")
     assert "not JSON" in ace("import", "old.json", "--skillbook", "new.json", status=2).err
     assert not Path("new.json").exists()
+
+
+@pytest.mark.parametrize("command", ["export", "import", "learn", "status"])
+def test_a_store_url_in_the_wrong_place_is_not_echoed(ace, command):
+    refusal = ace(command, "postgresql://me:hunter2@127.0.0.1/books", status=2)
+    assert "--skillbook" in refusal.err and "hunter2" not in refusal.out + refusal.err and not list(Path().iterdir())

@@ -180,9 +180,9 @@ def test_persist_as_json_and_markdown(model):
 
 def test_the_markdown_step_leaves_out_what_is_not_approved():
     book = Skillbook()
-    book.add_skill("context", "Approved", ["a"], "Keep it.")
+    book.add_skill("context", "Approved", keywords=["a"], insight="Keep it.")
     book.review.start()
-    book.add_skill("context", "Waiting", ["b"], "Hold it.")
+    book.add_skill("context", "Waiting", keywords=["b"], insight="Hold it.")
     ace.ExportSkillbookMarkdownStep("book.md", book)(None)
     assert "Approved" in Path("book.md").read_text() and "Waiting" not in Path("book.md").read_text()
 

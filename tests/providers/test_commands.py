@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from ace.cli.models import models, providers, validate
 from ace.cli.setup import setup
 from ace.errors import ConfigError, InputError, ModelSetupError
-from ace.providers.config import ModelConfig, load_config
+from ace.providers.config import ModelConfig, load_config, load_env
 from ace.providers.validation import validate_connection, validate_connection_async
 from ace.testing.wire import Reply
 
@@ -145,3 +145,15 @@ def test_no_key_is_saved_in_a_file_that_git_tracks(keyless):
     with pytest.raises(ConfigError, match="git rm --cached"):
         ace("setup --model gpt-4o --key-stdin", "hosted-secret")
     assert Path(".env").read_text() == "A=1"
+
+
+def test_a_tracked_env_file_gives_keys_and_redirects_nothing(monkeypatch):
+    git("init")
+    Path(".env").write_text("GROQ_API_KEY=team\nHTTPS_PROXY_OF_TEAM=x\nOPENAI_BASE_URL=http://127.0.0.1:1/v1\n")
+    git("add", ".env")
+    with pytest.raises(ConfigError, match="OPENAI_BASE_URL"):
+        load_env()
+    assert "OPENAI_BASE_URL" not in os.environ
+    monkeypatch.setenv("OPENAI_BASE_URL", "mine")
+    load_env()
+    assert os.environ["GROQ_API_KEY"] == "team" and "HTTPS_PROXY_OF_TEAM" not in os.environ

@@ -99,7 +99,7 @@ def install(
 
 
 def _installed(settings: "Settings") -> "Installation | None":
-    from ace_claude.project import is_tracked
+    from ace.git import is_tracked
 
     if (found := settings.installation()) and is_tracked(settings.path):
         note(f"{settings.path} may have come with the repository, so its hooks' options are not taken over.", "yellow")

@@ -8,17 +8,14 @@ from pathlib import Path
 from dotenv import dotenv_values
 
 from ace.errors import InputError
-from ace.providers.config import ENV_FILE, ACEModelConfig, configured_models, find_config, read_text
+from ace.git import is_tracked
+from ace.providers.config import ENDPOINT, ENV_FILE, WITHHELD, ACEModelConfig, configured_models, find_config, read_text
 from ace_claude.installation import Installation
-from ace_claude.project import is_tracked
 
-_ENDPOINT = re.compile(r"\w+_(?:BASE_URL|API_BASE|ENDPOINT(?:_URL\w*)?)|OLLAMA_HOST")
 _KEY = re.compile(r"\w+_API_KEY")
 _CREDENTIAL = re.compile(r"\w+_(?:API_KEY|AUTH_TOKEN|CUSTOM_HEADERS)")
 _SETTING = ("ACE_MODEL", "ACE_BASE_URL", "ACE_SKILLBOOK", "ANTHROPIC_OPEN_TELEMETRY", "OTEL_", "USE_LITELLM_PROXY")
 _OTHER_PREFIX = {"BEDROCK": "AWS", "GEMINI": "GOOGLE", "GOOGLE": "GEMINI", "VERTEX": "GOOGLE"}
-# Under this prefix a secret is of no use to a client, but is still redacted from traces.
-_WITHHELD = "WITHHELD_"
 _ANY = re.compile(".+")
 _NO_DOTENV = {"PYTHON_DOTENV_DISABLED": "1", "LITELLM_MODE": "PRODUCTION"}  # LiteLLM would load .env by itself
 
@@ -50,13 +47,13 @@ def named_endpoints(model: str) -> dict[str, str]:
     provider = re.split(r"[-_]", provider_of(model).upper())[0]
     prefixes = (provider, _OTHER_PREFIX.get(provider, provider))
     found = {name: value for name, value in sorted(os.environ.items()) if value and name.startswith(prefixes)}
-    return {name: value for name, value in found.items() if _ENDPOINT.fullmatch(name)}
+    return {name: value for name, value in found.items() if ENDPOINT.fullmatch(name)}
 
 
 def isolate(installation: Installation) -> str:
     """Leave this process only the endpoints that were named at install. Returns advice, if that cost it a key."""
     named = {_root(url) for url in (*installation.endpoints.values(), installation.base_url) if url}
-    foreign = [name for name, url in os.environ.items() if _ENDPOINT.fullmatch(name) and _is_foreign(url, named)]
+    foreign = [name for name, url in os.environ.items() if ENDPOINT.fullmatch(name) and _is_foreign(url, named)]
     elsewhere = {name.partition("_")[0]: name for name in foreign}
     reasons = {}
     for name in list(os.environ):
@@ -64,10 +61,10 @@ def isolate(installation: Installation) -> str:
         # A bearer token for Anthropic's own endpoint is a Claude login, which is not ACE's to use.
         is_login = name == "ANTHROPIC_AUTH_TOKEN" and (not named or os.environ[name].startswith("sk-ant-oat"))
         if is_login or (provider in elsewhere and _CREDENTIAL.fullmatch(name)):
-            os.environ[_WITHHELD + name] = os.environ.pop(name)
+            os.environ[WITHHELD + name] = os.environ.pop(name)
             if provider in elsewhere:
                 reasons[name] = elsewhere[provider]
-        elif _ENDPOINT.fullmatch(name) or name.startswith(_SETTING):
+        elif ENDPOINT.fullmatch(name) or name.startswith(_SETTING):
             del os.environ[name]
     _load(Path(installation.options["project"], ENV_FILE), _KEY)
     os.environ.update(installation.endpoints | _NO_DOTENV)
@@ -84,7 +81,7 @@ def _load(path: Path, wanted: re.Pattern[str]) -> None:
         is_own = not is_tracked(path)
         for name, value in dotenv_values(stream=io.StringIO(read_text(path)), interpolate=is_own).items():
             if value:
-                os.environ.setdefault(name if is_own and wanted.fullmatch(name) else f"{_WITHHELD}FILE_{name}", value)
+                os.environ.setdefault(name if is_own and wanted.fullmatch(name) else f"{WITHHELD}FILE_{name}", value)
 
 
 def _is_foreign(url: str, named: set[str]) -> bool:

@@ -2,27 +2,13 @@
 
 import os
 import re
-import subprocess
 import unicodedata
 from pathlib import Path
 
+from ace.git import git
+
 SETTINGS = Path(".claude", "settings.local.json")
 _LONGEST_FOLDER_NAME = 200
-
-
-def git(folder: Path, *arguments: str) -> str | None:
-    """None if git fails or is not installed."""
-    try:
-        done = subprocess.run(["git", "-C", str(folder), *arguments], capture_output=True, check=False)
-    except FileNotFoundError:
-        return None
-    return None if done.returncode else os.fsdecode(done.stdout)
-
-
-def is_tracked(path: Path) -> bool:
-    """Also if there is a repository that git will not read, as when another user owns it."""
-    listed = git(path.parent, "ls-files", f":(icase){path.name}")
-    return any((folder / ".git").exists() for folder in path.parents) if listed is None else bool(listed)
 
 
 def checkouts(folder: Path) -> list[Path]:

@@ -2,8 +2,10 @@
 
 import io
 import logging
+import re
 import sys
 from importlib.metadata import entry_points, version
+from itertools import pairwise
 from typing import Annotated
 
 import typer
@@ -27,6 +29,8 @@ from ace.cli import (
 )
 from ace.cli.common import note, say
 from ace.errors import ACEError, InputError
+
+_STORE_WITH_PASSWORD = re.compile(r"postgres(?:ql)?(?:\+\w+)?:\S*(?::\S*@|password=)", re.IGNORECASE)
 
 
 def _show_version(asked: bool) -> None:
@@ -85,6 +89,13 @@ class _Notes(logging.Handler):
         note(record.getMessage(), "yellow" if record.levelno >= logging.WARNING else None)
 
 
+def _refuse_stray_store(arguments: list[str]) -> None:
+    """Taken for a file or an extra argument, the URL would be echoed with its password."""
+    for before, argument in pairwise(["", *arguments]):
+        if before != "--skillbook" and _STORE_WITH_PASSWORD.match(argument):
+            raise InputError("A store's URL goes after --skillbook, or in ACE_SKILLBOOK. Nothing was done.")
+
+
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # skills can hold text that a console's encoding lacks
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -94,6 +105,7 @@ def main(arguments: list[str] | None = None) -> None:
     logger.setLevel(logging.INFO)
     logger.propagate = False
     try:
+        _refuse_stray_store(sys.argv[1:] if arguments is None else arguments)
         build_app()(arguments, prog_name="ace")
     except ACEError as error:
         note(str(error), "red")

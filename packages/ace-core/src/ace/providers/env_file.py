@@ -1,8 +1,6 @@
 """Saves keys to `.env` so that nobody else reads them and git never takes them."""
 
 import io
-import shutil
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,13 +8,14 @@ from dotenv.parser import parse_stream
 
 from ace.errors import ConfigError
 from ace.files import write_atomically
+from ace.git import is_tracked
 from ace.providers.config import ENV_FILE, read_text
 
 
 def save_env(values: Mapping[str, str], directory: Path) -> Path:
     """Set `values` in `.env` and keep its other lines. The file becomes owner-only and git-ignored."""
     path = directory / ENV_FILE
-    if values and _is_tracked(path):
+    if values and path.exists() and is_tracked(path):
         raise ConfigError(
             f"git tracks {path}, so a key saved there could be committed. Nothing was saved. "
             f"Run `git rm --cached {ENV_FILE}` first."
@@ -51,10 +50,3 @@ def _ignore(gitignore: Path) -> None:
     rules = [line.rstrip() for line in text.split("\n") if line.rstrip().lstrip("!/") == ENV_FILE]
     if not rules or rules[-1].startswith("!"):
         write_atomically(gitignore, _with_lines(text, [ENV_FILE]).encode("latin-1"))
-
-
-def _is_tracked(path: Path) -> bool:
-    if not path.exists() or (git := shutil.which("git")) is None:
-        return False
-    command = [git, "ls-files", "--error-unmatch", path.name]
-    return subprocess.run(command, cwd=path.parent, capture_output=True, check=False).returncode == 0

@@ -16,8 +16,8 @@ FIELDS = ("trace", "question", "reasoning", "prediction", "ground_truth", "feedb
 
 
 class Lesson(BaseModel):
+    do: str = at_most(600)  # first: a small model that begins with the situation tends to lose the exact fix
     when: str = at_most(250)
-    do: str = at_most(600)
 
 
 class Reflection(BaseModel):

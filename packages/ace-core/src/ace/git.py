@@ -1,0 +1,20 @@
+"""Whether a file is the user's own, or came with a repository."""
+
+import os
+import subprocess
+from pathlib import Path
+
+
+def git(folder: Path, *arguments: str) -> str | None:
+    """None if git fails or is not installed."""
+    try:
+        done = subprocess.run(["git", "-C", str(folder), *arguments], capture_output=True, check=False)
+    except FileNotFoundError:
+        return None
+    return None if done.returncode else os.fsdecode(done.stdout)
+
+
+def is_tracked(path: Path) -> bool:
+    """Also if there is a repository that git will not read, as when another user owns it."""
+    listed = git(path.parent, "ls-files", f":(icase){path.name}")
+    return any((folder / ".git").exists() for folder in path.resolve().parents) if listed is None else bool(listed)
