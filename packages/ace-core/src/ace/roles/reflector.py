@@ -100,9 +100,13 @@ class Reflector(Role):
             except Exception as error:  # noqa: BLE001 - the shortened trace can still teach
                 cause = printable(clip(redact(f"{type(error).__name__}: {error}"), 300))
                 logger.warning("A long trace could not be explored, so it is read shortened. %s", cause)
-        budget = self.trace_budget
+        budget, reminder = self.trace_budget, ""
+        if self.client.is_local and not self._template:
+            # A small model repeats the skills that it is shown, and forgets the question while it reads the run.
+            injected, reminder = (), f"\n\n{prompt('reflector_reminder')}"
         while True:
             message = await asyncio.to_thread(run_message, self._template, trace, budget, skillbook, injected)
+            message += reminder
             try:
                 reflection, raw = await self.ask(Reflection, "" if self._template else prompt("reflector"), message)
             except LearningError as error:

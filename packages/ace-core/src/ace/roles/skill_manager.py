@@ -21,6 +21,7 @@ from ace.roles.recursive_agent import AgenticConfig, RecursiveAgent
 from ace.roles.role import checked_template, prompt, structured
 from ace.roles.skill_outputs import Changes, apply_changes, finish
 from ace.roles.skill_tools import CHANGING, READING, Curation
+from ace.roles.small_models import add_as_written, close_to
 from ace.skillbook import Draft, Skill, Skillbook, UpdateBatch
 from ace.skillbook.prompt import excerpt
 from ace.text import clip, defuse, printable
@@ -55,6 +56,7 @@ class SkillManager(RecursiveAgent):
         self.max_retries = max_retries
         self._template = checked_template(prompt_template, _FIELDS)
         self._instructions = system_prompt or prompt("skill_manager")
+        self._adds_unasked = self.client.is_local and not (prompt_template or system_prompt)
 
     def update_skills(
         self,
@@ -98,8 +100,9 @@ class SkillManager(RecursiveAgent):
         for start in range(0, len(telling), GROUP_SIZE):
             indexes = telling[start : start + GROUP_SIZE]
             curation = Curation(config=self.config, book=draft, group=[evidence[index] for index in indexes])
-            message = await asyncio.to_thread(self._message, curation, progress, newer)
-            notes += [await self._curate(curation, message), *curation.dismissals]
+            message, shows_skills = await asyncio.to_thread(self._message, curation, progress, newer)
+            if shows_skills or not self._adds_unasked or not add_as_written(curation):
+                notes += [await self._curate(curation, message), *curation.dismissals]
             unaccounted += [index for number, index in enumerate(indexes, 1) if number not in curation.accounted]
         update = UpdateBatch(printable(" ".join(filter(None, notes))), list(draft.operations))
         if draft is not book:
@@ -154,16 +157,19 @@ class SkillManager(RecursiveAgent):
 
         return agent
 
-    def _message(self, curation: Curation, progress: str, newer: Sequence[str]) -> str:
+    def _message(self, curation: Curation, progress: str, newer: Sequence[str]) -> tuple[str, bool]:
+        """The first message, and whether there is any skill in it."""
         book = curation.book
         shown: list[Skill] = book.closest(newer, "", len(newer))
         parts = []
         for number, item in enumerate(curation.group, 1):
-            text = _describe(item)
+            text = _describe(item, with_task=not self.client.is_local)  # a small model copies it into the skill
             given = book.closest(item.injected_skill_ids, text, _INJECTED)
-            for lesson in item.reflection.key_insight.splitlines()[:3] or [text]:
-                shown += book.search(lesson, _RELATED)
-            shown += given
+            lessons = item.reflection.key_insight.splitlines()[:3] or [text]
+            related = [skill for lesson in lessons for skill in book.search(lesson, _RELATED)]
+            if self.client.is_local:
+                given, related = close_to(lessons, given), close_to(lessons, related)
+            shown += related + given
             ids = f"\nSkills given: {defuse(', '.join(skill.id for skill in given))}" if given else ""
             parts.append(f'<ace-reflection number="{number}">\n{text}{ids}\n</ace-reflection>')
         unique = {skill.id: skill for skill in shown}
@@ -171,8 +177,8 @@ class SkillManager(RecursiveAgent):
         if pinned := [skill.id for skill in unique.values() if skill.pinned]:
             skills += f"\nPinned, so only to be tagged: {defuse(', '.join(pinned))}"
         if self._template is None:
-            return "\n\n".join([f"Related skills:\n{skills or '(none)'}", *parts])
-        return self._template.format(
+            return "\n\n".join([f"Related skills:\n{skills or '(none)'}", *parts]), bool(unique)
+        message = self._template.format(
             reflections="\n\n".join(parts),
             skills=skills,
             injected_skill_ids=", ".join(dict.fromkeys(i for item in curation.group for i in item.injected_skill_ids)),
@@ -180,6 +186,7 @@ class SkillManager(RecursiveAgent):
             progress=progress,
             stats=book.stats(),
         )
+        return message, bool(unique)
 
 
 def _tells_something(item: Evidence) -> bool:
@@ -190,11 +197,11 @@ def _tells_something(item: Evidence) -> bool:
     return bool(reflection.key_insight.strip() or reflection.correct_approach.strip() or names_a_skill)
 
 
-def _describe(item: Evidence) -> str:
+def _describe(item: Evidence, *, with_task: bool) -> str:
     reflection = item.reflection
     repeated = all(line in reflection.key_insight for line in reflection.correct_approach.splitlines())
     lines = [
-        ("Task", clip(item.task, 200)),
+        ("Task", clip(item.task, 200) if with_task else ""),
         ("Analysis", reflection.reasoning),
         ("Mistake", reflection.error_identification),
         ("Cause", reflection.root_cause_analysis),

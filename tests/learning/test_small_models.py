@@ -1,0 +1,31 @@
+from ace import ACE, Sample, SimpleEnvironment, Skillbook, TraceAnalyser
+from ace.testing import ScriptedModel, learning_responder, role_of
+from tests.support import trace
+
+
+class Small(ScriptedModel):
+    system = "local"
+
+
+def curations(model):
+    return [request.text for request in model.requests if role_of(request) == "skill_manager"]
+
+
+def test_a_new_lesson_is_added_as_written_and_a_known_one_is_judged():
+    model = Small(learning_responder, tools=False)
+    analyser = TraceAnalyser.from_model(model)
+    analyser.run([trace(1), trace(2), trace(1, copy=1)])
+    first, second = analyser.skillbook.skills()
+    assert (first.issue, first.insight, first.helpful_count) == ("topic1 area1", "use tool1 flag1", 1)
+    assert len(first.occurrences) == 2 and len(second.occurrences) == 1
+    (request,) = curations(model)
+    assert first.id in request and second.id not in request
+
+
+def test_an_unrelated_skill_that_the_run_was_given_is_shown_to_neither_role():
+    book, model = Skillbook(), Small(learning_responder, tools=False)
+    book.add_skill("context", "Baking bread", keywords=["bread"], insight="Use rye.")
+    sample = Sample("Go", ground_truth="LESSON: Running tests => Use make check")
+    ACE.from_model(model, environment=SimpleEnvironment(), skillbook=book).run([sample])
+    assert [role_of(request) for request in model.requests if "Use rye" in request.text] == ["agent"]
+    assert [skill.insight for skill in book.skills()] == ["Use rye.", "Use make check"]
