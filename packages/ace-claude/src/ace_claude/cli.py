@@ -50,11 +50,12 @@ def install(
 
     The book, the model and its endpoint are fixed now. Run it again to change one; the others stay.
     """
+    from ace.git import git
     from ace.providers.meter import DAILY_LIMIT
     from ace.store import DEFAULT_STORE
     from ace_claude.installation import SESSION_BUDGET, Installation
     from ace_claude.news import NO_MODEL
-    from ace_claude.project import SETTINGS, checkouts, git
+    from ace_claude.project import SETTINGS, checkouts
     from ace_claude.settings import Settings
 
     root = checkouts(Path.cwd())[0]
