@@ -21,7 +21,7 @@ def print_skill(skill: "Skill", mark: str = "", style: str = "bold") -> None:
     facts = [f"helped {skill.helpful_count}", f"harmed {skill.harmful_count}", f"used {skill.used_count}"]
     facts += ["pinned"] * skill.pinned + ["removed"] * (not skill.active)
     say(f"{mark}{skill.id}  ({', '.join(facts)})", style)
-    shown = {"When": skill.issue, "Do  ": skill.insight}
+    shown = {"When": skill.issue.removeprefix("When "), "Do  ": skill.insight}
     if skill.insight in (None, skill.issue):
         shown = {"Note": skill.issue}
     for label, text in shown.items():
