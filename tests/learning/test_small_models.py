@@ -1,4 +1,5 @@
 from ace import ACE, Sample, SimpleEnvironment, Skillbook, TraceAnalyser
+from ace.skillbook import Draft
 from ace.testing import ScriptedModel, learning_responder, role_of
 from tests.support import trace
 
@@ -29,3 +30,19 @@ def test_an_unrelated_skill_that_the_run_was_given_is_shown_to_neither_role():
     ACE.from_model(model, environment=SimpleEnvironment(), skillbook=book).run([sample])
     assert [role_of(request) for request in model.requests if "Use rye" in request.text] == ["agent"]
     assert [skill.insight for skill in book.skills()] == ["Use rye.", "Use make check"]
+
+
+def test_waiting_reflections_are_not_grouped():
+    model = Small(learning_responder, tools=False)
+    analyser = TraceAnalyser.from_model(model, concurrency=16)
+    analyser.run([trace(lesson, copy) for copy in range(3) for lesson in range(8)])
+    assert len(analyser.skillbook.skills()) == 8
+    assert {request.count("<ace-reflection ") for request in curations(model)} == {1}
+
+
+def test_a_drafts_own_skills_do_not_hide_a_better_match():
+    book = Skillbook()
+    known = book.add_skill("context", "Running tests", keywords=["tests"], insight="Use make check")
+    draft = Draft(book)
+    added = [draft.add_skill("context", f"Job {n}", keywords=["job"], insight=f"Use tool{n}") for n in range(3)]
+    assert draft.search(known.text, 3)[0].id == known.id and draft.search(added[1].text, 3)[0].id == added[1].id

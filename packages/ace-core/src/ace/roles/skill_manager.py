@@ -97,8 +97,9 @@ class SkillManager(RecursiveAgent):
         draft = book if isinstance(book, Draft) else await asyncio.to_thread(Draft, book)
         telling = [index for index, item in enumerate(evidence) if _tells_something(item)]
         notes, unaccounted = [], []
-        for start in range(0, len(telling), GROUP_SIZE):
-            indexes = telling[start : start + GROUP_SIZE]
+        size = 1 if self.client.is_local else GROUP_SIZE  # a small model mixes a group's lessons up
+        for start in range(0, len(telling), size):
+            indexes = telling[start : start + size]
             curation = Curation(config=self.config, book=draft, group=[evidence[index] for index in indexes])
             message, shows_skills = await asyncio.to_thread(self._message, curation, progress, newer)
             if shows_skills or not self._adds_unasked or not add_as_written(curation):

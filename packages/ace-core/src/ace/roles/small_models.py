@@ -24,10 +24,10 @@ def close_to(lessons: Sequence[str], skills: Iterable[Skill]) -> list[Skill]:
 
 
 def add_as_written(curation: Curation) -> bool:
-    """Make a skill of each lesson of a lone reflection. False, with nothing done, unless each is `when → do`."""
+    """Make a skill of each lesson of the one reflection. False, with nothing done, unless each is `when → do`."""
     lessons = [line.partition(_ARROW) for line in dict.fromkeys(curation.group[0].reflection.key_insight.splitlines())]
     usable = all(when.strip() and do.strip() and len(when + do) <= MAX_LEARNED_CHARS for when, _, do in lessons)
-    if len(curation.group) > 1 or not lessons or not usable:
+    if not lessons or not usable:
         return False
     for when, _, do in lessons:
         keywords = [word for word in re.findall(r"\w+", when) if terms(word)][:4] or ["general"]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from heapq import merge
 
 from ace.errors import ACEError, InputError
 from ace.identity import InsightSource
@@ -118,6 +119,11 @@ class Draft(Skillbook):
 
     def _rank(self, book: Snapshot, query: str, limit: int) -> Iterable[str]:
         wanted = terms(query)
-        scores = {skill.id: overlap(wanted, terms(skill.embedding_text())) for skill in self._written.values()}
-        own = sorted((key for key in scores if scores[key]), key=scores.__getitem__, reverse=True)
-        return dict.fromkeys([*own, *book.search(query, limit + len(self._written))])
+
+        def likeness(skill_id: str) -> float:
+            skill = self._lookup(book, skill_id)
+            return overlap(wanted, terms(skill.embedding_text())) if skill else 0
+
+        own = sorted(filter(likeness, self._written), key=likeness, reverse=True)
+        # Merged, so that the run's own writes cannot crowd out a better match in the book.
+        return dict.fromkeys(merge(own, book.search(query, limit + len(self._written)), key=likeness, reverse=True))
