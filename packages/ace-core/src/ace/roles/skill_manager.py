@@ -97,7 +97,7 @@ class SkillManager(RecursiveAgent):
         draft = book if isinstance(book, Draft) else await asyncio.to_thread(Draft, book)
         telling = [index for index, item in enumerate(evidence) if _tells_something(item)]
         notes, unaccounted = [], []
-        size = 1 if self.client.is_local else GROUP_SIZE  # a small model mixes a group's lessons up
+        size = 1 if self.client.is_local else GROUP_SIZE
         for start in range(0, len(telling), size):
             indexes = telling[start : start + size]
             curation = Curation(config=self.config, book=draft, group=[evidence[index] for index in indexes])

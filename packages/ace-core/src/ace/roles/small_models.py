@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 
 from ace.roles.skill_tools import MAX_LEARNED_CHARS, Curation
 from ace.skillbook import Skill, UpdateOperation
-from ace.skillbook.draft import CLOSE
 from ace.skillbook.words import overlap, terms
 
 _ARROW = " → "
+# High, since lessons about one project share half their words, and a duplicate costs less than an overwritten skill.
+_CLOSE = 0.7
 
 
 def close_to(lessons: Sequence[str], skills: Iterable[Skill]) -> list[Skill]:
@@ -18,8 +19,8 @@ def close_to(lessons: Sequence[str], skills: Iterable[Skill]) -> list[Skill]:
     return [
         skill
         for skill in skills
-        if any(overlap(terms(skill.text), whole) >= CLOSE for whole in wholes)
-        or any(overlap(terms(skill.issue), situation) >= CLOSE for situation in situations)
+        if any(overlap(terms(skill.text), whole) >= _CLOSE for whole in wholes)
+        or any(overlap(terms(skill.issue), situation) >= _CLOSE for situation in situations)
     ]
 
 
