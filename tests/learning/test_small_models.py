@@ -1,4 +1,5 @@
 from ace import ACE, Sample, SimpleEnvironment, Skillbook, TraceAnalyser
+from ace.roles import Consolidator
 from ace.skillbook import Draft
 from ace.testing import ScriptedModel, learning_responder, role_of
 from tests.support import trace
@@ -46,3 +47,12 @@ def test_a_drafts_own_skills_do_not_hide_a_better_match():
     draft = Draft(book)
     added = [draft.add_skill("context", f"Job {n}", keywords=["job"], insight=f"Use tool{n}") for n in range(3)]
     assert draft.search(known.text, 3)[0].id == known.id and draft.search(added[1].text, 3)[0].id == added[1].id
+
+
+def test_only_very_close_skills_are_judged_for_duplicates():
+    book, model = Skillbook(), Small(learning_responder, tools=False)
+    issues = {"Building docs in the repository": "scribe", "Deploying in the repository": "ship", "Docs building": "x"}
+    docs, deploy, again = (book.add_skill("context", issue, keywords=["a"], insight=do) for issue, do in issues.items())
+    assert Consolidator(model).judge([[docs, deploy]]) == [] and not model.requests
+    Consolidator(model).judge([[docs, deploy, again]])
+    assert again.id in model.requests[0].text and deploy.id not in model.requests[0].text

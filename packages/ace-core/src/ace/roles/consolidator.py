@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from ace.protocols import ConsolidationOperation, DeleteOp, MergeOp, UpdateOp
 from ace.providers.loop import run_async, run_sync
 from ace.roles.role import Role, prompt
+from ace.roles.small_models import close_to
 from ace.skillbook import Skill
 from ace.skillbook.prompt import skill_line
 from ace.text import clip, defuse
@@ -44,6 +45,10 @@ class Consolidator(Role):
         return await run_async(self._judge(groups))
 
     async def _judge(self, groups: Sequence[Sequence[Skill]]) -> list[ConsolidationOperation]:
+        if self.client.is_local:
+            groups = [[first, *close] for first, *rest in groups if (close := close_to([first.text], rest))]
+            if not groups:
+                return []
         message = "\n\n".join("\n".join(["<ace-group>", *map(_describe, group), "</ace-group>"]) for group in groups)
         answer, _ = await self.ask(Consolidation, prompt("consolidator"), message)
         skills = {skill.id: skill for group in groups for skill in group}
