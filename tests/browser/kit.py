@@ -13,6 +13,8 @@ from browser_use.llm.views import ChatInvokeCompletion, ChatInvokeUsage
 from ace.testing.wire import Message, Reply, Request, ToolCall
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+# A launched browser opens its new-tab page, and browser-use can hang if it has to close that.
+ALLOWED = ["127.0.0.1", "chrome://new-tab-page-third-party"]
 ARGUMENTS = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -43,7 +45,7 @@ def running_chromium():
 def profile(address, **more):
     waits = {"minimum_wait_page_load_time": 0, "wait_for_network_idle_page_load_time": 0, "wait_between_actions": 0}
     quiet = {"headless": True, "enable_default_extensions": False, "highlight_elements": False}
-    return BrowserProfile(cdp_url=address, allowed_domains=["127.0.0.1"], **waits, **quiet, **more)
+    return BrowserProfile(cdp_url=address, allowed_domains=ALLOWED, **waits, **quiet, **more)
 
 
 def options(address=None, **more):

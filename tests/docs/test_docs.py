@@ -1,4 +1,5 @@
 import re
+from importlib.metadata import version
 
 import pytest
 
@@ -35,4 +36,11 @@ def test_the_links_lead_somewhere(page):
 
 
 def test_the_command_reference_is_current():
-    assert PAGE.read_text(encoding="utf-8") == reference(), "Run: uv run python tests/docs/cli_reference.py"
+    def gist(text):
+        """Commands and options, which unlike the layout do not depend on Typer's version."""
+        return re.findall(r"^## .*|--[a-z][a-z-]*[a-z]\b", text, re.MULTILINE)
+
+    page, advice = PAGE.read_text(encoding="utf-8"), "Run: uv run python tests/docs/cli_reference.py"
+    assert gist(page) == gist(reference()), advice
+    if f'name = "typer"\nversion = "{version("typer")}"' in (ROOT / "uv.lock").read_text(encoding="utf-8"):
+        assert page == reference(), advice

@@ -52,6 +52,12 @@ class _Connector(procrastinate.PsycopgConnector):
             self._on_loss(error)
 
 
+def _report_unless_lost_connection(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Procrastinate's listener, cancelled just as its connection breaks, leaves a task whose error nobody reads."""
+    if not isinstance(context.get("exception"), psycopg.OperationalError):
+        loop.default_exception_handler(context)
+
+
 class Queue:
     """Hands jobs to `learn`, at most `concurrency` at once, and calls `expire` in one of the workers every hour."""
 
@@ -64,6 +70,7 @@ class Queue:
         self._failing = False
 
     async def run(self) -> None:
+        asyncio.get_running_loop().set_exception_handler(_report_unless_lost_connection)
         while not self.stopping:
             self._leaving.clear()
             try:

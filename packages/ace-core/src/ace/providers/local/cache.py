@@ -10,8 +10,8 @@ from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
-from huggingface_hub import RepoFile
 from huggingface_hub.errors import RepositoryNotFoundError
+from huggingface_hub.hf_api import RepoFile
 from rich.filesize import decimal
 from tqdm import tqdm
 
