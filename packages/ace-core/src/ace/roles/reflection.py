@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from ace.protocols import AgentOutput, ReflectorOutput
-from ace.roles.role import at_most
+from ace.roles.role import at_most, prompt
 from ace.skillbook import Skillbook, SkillbookView
 from ace.skillbook.prompt import excerpt
 from ace.traces import Json, describe, render
@@ -43,7 +43,8 @@ def run_message(
     skills = excerpt(skillbook.closest(injected, text, _SKILLS_SHOWN), budget // 12) if skillbook else ""
     if template is None:
         given = f"Skills that the agent was given:\n{skills}\n\n" if skills else ""
-        return f"{given}<ace-run>\n{text}\n</ace-run>"
+        legend = f"{prompt('run_legend')}\n\n" if "\n▸ result" in text else ""
+        return f"{given}{legend}<ace-run>\n{text}\n</ace-run>"
     fields = describe(trace)
     parts = {**vars(fields), "prediction": fields.answer, "reasoning": fields.reasoning or text}
     shortened = {name: render(part, budget) if part else "" for name, part in parts.items()}
