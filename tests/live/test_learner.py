@@ -84,6 +84,24 @@ def test_the_daily_limit_stops_learning_and_says_so(model, caplog):
     assert len(learner.skillbook.skills()) == 1
 
 
+def test_tenants_at_once_share_the_daily_limit(server):
+    server.latency = 0.5
+    learner = Learner("gpt-4o", skillbook="book.db", daily_limit=0.02, dedupe=False)
+    for number in range(12):
+        learner.for_book(f"tenant{number}").record({"question": " ".join(f"w{number}x{n}" for n in range(400))})
+    learner.wait()
+    assert 0 < learner.skillbook.ledger.unattended_today().cost <= 0.02
+
+
+def test_a_run_that_is_recorded_again_uses_its_skills_once():
+    book = Skillbook()
+    book.add_skill("context", "Any task", insight="Be brief.")
+    with Learner(skillbook=book) as learner:
+        for _ in range(3):
+            learner.record({"question": "Go"}, prompt=learner.prompt(), trace_id="one")
+    assert book.skills()[0].used_count == 1
+
+
 def test_with_no_model_it_records_and_warns_once(caplog):
     learner = Learner()
     for number in range(2):

@@ -56,8 +56,6 @@ def record_turns(book: Skillbook, path: Path, ended_at: int = 0) -> list[str]:
 
 
 def _record(book: Skillbook, trace: object) -> None:
-    prepared = prepare(trace)
-    is_new = book.inbox.get(prepared.identity.uid) is None
-    book.inbox.record(prepared)
-    if is_new:
-        book.mark_used(prepared.skill_ids)
+    record = book.inbox.record(prepare(trace))
+    if record.is_new:
+        book.mark_used(record.skill_ids)

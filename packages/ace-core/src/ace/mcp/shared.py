@@ -12,7 +12,7 @@ from ace.mcp.settings import Settings
 from ace.providers.meter import Meter
 from ace.runners.options import chosen_model, roles_from
 from ace.skillbook import Skillbook
-from ace.store import Database, Ledger, is_url, store_exists
+from ace.store import Database, is_url, store_exists
 
 if TYPE_CHECKING:
     from pydantic_ai.settings import ModelSettings
@@ -24,21 +24,12 @@ _MOVE_STORE = "Set ACE_SKILLBOOK in the client's `env` for this server to a file
 _MODELS_KEPT = 64
 
 
-class _CallMeter(Meter):
-    """One call's spend. It sees the other calls' requests in flight, or calls at once would each fit the same room."""
-
-    def __init__(self, ledger: Ledger, daily_limit: float, in_flight: list[float]) -> None:
-        super().__init__(ledger, daily_limit=daily_limit)
-        self._in_flight = in_flight
-
-
 class Shared:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.model = chosen_model(settings.default_model)
         self._store = settings.store if is_url(settings.store) else Path(settings.store).expanduser().absolute()
         self._database: Database | None = None
-        self._in_flight: list[float] = []
         self._store_lock, self._model_lock = threading.Lock(), threading.Lock()
         self._on_model = lru_cache(_MODELS_KEPT)(self._build_on_model)
         self._tuned = lru_cache(_MODELS_KEPT)(self._build_tuned)
@@ -67,7 +58,7 @@ class Shared:
         return Skillbook().database
 
     def meter(self, book: Skillbook) -> Meter:
-        return _CallMeter(book.ledger, self.settings.daily_limit, self._in_flight)
+        return Meter(book.ledger, daily_limit=self.settings.daily_limit)
 
     def roles(self, config: SessionConfig) -> "Roles | None":
         """None if neither the session nor the server names a model."""

@@ -33,7 +33,7 @@ class Meter:
         self._ledger = ledger
         self._max_cost = max_cost
         self._daily_limit = daily_limit
-        self._in_flight: list[float] = []
+        self._in_flight = [] if daily_limit is None else ledger.in_flight
         self._halts: dict[str, tuple[float, LearningPausedError]] = {}
 
     async def admit(self, model: str, role: str, estimate: Spend) -> None:

@@ -272,7 +272,7 @@ class Learner:
         record = book.inbox.record(
             trace, learn=self._chooses(trace), held_out=held_out, holdout=holdout, keep_body=keep
         )
-        if record.revision == 1:
+        if record.is_new:
             book.mark_used(record.skill_ids)
         if record.state == "waiting":
             self._drainer.wake()

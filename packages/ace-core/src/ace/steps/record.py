@@ -57,7 +57,7 @@ class RecordStep:
         trace = prepare(ctx.trace, identity=identity, live=ctx.mode == "online", redactor=self._redactor)
         trace = replace(trace, skill_ids=tuple(dict.fromkeys([*ctx.injected_skill_ids, *trace.skill_ids])))
         record = inbox.record(trace, again=ctx.epoch > 1 or bool(ctx.metadata.get("ace.again")))
-        if ctx.mode == "online" and record.revision == 1 and USES_COUNTED not in ctx.metadata:
+        if ctx.mode == "online" and record.is_new and USES_COUNTED not in ctx.metadata:
             self.skillbook.mark_used(record.skill_ids)
         if record.state != "waiting":
             raise SkipSample

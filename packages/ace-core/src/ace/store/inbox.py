@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, Protocol
 
@@ -54,6 +54,8 @@ class TraceRecord:
     error: str | None
     recorded_at: str
     changed_at: str = field(compare=False)
+    is_new: bool = field(default=False, compare=False)
+    """Whether the call that returned this record is the one that first stored the trace."""
 
     @property
     def uid(self) -> str:
@@ -134,7 +136,7 @@ class Inbox:
             connection.execute(insert(bodies), {**key, "feedback": [], "body": text})
         if learn:
             self._db.enqueue(connection, self._book, [(row.uid, row.revision)])
-        return _record(row)
+        return replace(_record(row), is_new=known is None)
 
     def add_feedback(self, trace_id: str, feedback: dict[str, Any], *, learn: bool = True) -> TraceRecord:
         """Attach redacted `feedback`, `ground_truth` or `success`, and queue the trace at a new revision.

@@ -1,7 +1,9 @@
 """What was spent, by day (UTC), book, model and role."""
 
+import os
 from collections.abc import Callable
 from dataclasses import asdict, astuple, dataclass, fields
+from weakref import WeakKeyDictionary
 
 from sqlalchemy import Insert, func, select
 
@@ -32,6 +34,7 @@ class Spend:
         return f"{tokens}, ${self.cost:,.{4 if 0 < self.cost < 0.1 else 2}f}{unpriced}"
 
 
+_in_flight: WeakKeyDictionary[Database, dict[int, list[float]]] = WeakKeyDictionary()
 _SUMS = [func.coalesce(func.sum(ledger.c[field.name]), 0) for field in fields(Spend)]
 
 
@@ -43,6 +46,11 @@ class Ledger:
     def __init__(self, database: Database, book: str) -> None:
         self._db = database
         self._book = book
+
+    @property
+    def in_flight(self) -> list[float]:
+        """The estimates of this process's unattended requests, on any book of the store, that are not counted yet."""
+        return _in_flight.setdefault(self._db, {}).setdefault(os.getpid(), [])  # a parent's never end in its child
 
     def add(self, spend: Spend, *, model: str, role: str, unattended: bool) -> None:
         query = self._adding(spend, day=now()[:10], book=self._book, model=model, role=role, unattended=unattended)
