@@ -148,3 +148,10 @@ def test_a_view_cannot_write(book):
     assert not hasattr(view, "add_skill")
     view.skills()[0].keywords.append("leak")
     assert book.skills()[0].keywords == ["context"]
+
+
+def test_a_partial_rollback_names_its_skills(book):
+    first, second = (book.add_skill("context", issue, insight="Do it.") for issue in ("One", "Two"))
+    book.rollback(0, only=[second.id])
+    assert [skill.id for skill in book.skills()] == [first.id]
+    assert book.history(1)[0].update.reasoning == f"Back to version 0 for {second.id}."

@@ -11,7 +11,7 @@ from ace.errors import ModelSetupError
 from ace.mcp.errors import ToolError
 from ace.mcp.requests import SessionConfig
 from ace.mcp.shared import NO_MODEL, Shared
-from ace.providers.meter import current_meter
+from ace.providers.meter import Meter, current_meter
 from ace.runners import ACELiteLLM, Learner
 from ace.runners.consolidation import dedupe_by_default
 from ace.skillbook import Skillbook
@@ -63,7 +63,7 @@ class Session:
 
     def start_metering(self) -> None:
         """For the rest of this call. Nobody watches what a client's agent asks for, so all of it is under the limit."""
-        current_meter.set(self._shared.meter(self.book()))
+        current_meter.set(Meter(self.book().ledger, daily_limit=self.settings.daily_limit))
 
     def roles(self, given: SessionConfig | None = None) -> "Roles | None":
         """The first answer settles the models. They are stored, so that expiry does not send a session elsewhere."""

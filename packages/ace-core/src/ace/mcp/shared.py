@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, cast
 from ace.errors import ACEError, InputError, StoreError
 from ace.mcp.requests import SessionConfig
 from ace.mcp.settings import Settings
-from ace.providers.meter import Meter
 from ace.runners.options import chosen_model, roles_from
 from ace.skillbook import Skillbook
 from ace.store import Database, is_url, store_exists
@@ -56,9 +55,6 @@ class Shared:
     def _memory(self) -> Database:
         """One for all sessions, so that they share a ledger and its limit."""
         return Skillbook().database
-
-    def meter(self, book: Skillbook) -> Meter:
-        return Meter(book.ledger, daily_limit=self.settings.daily_limit)
 
     def roles(self, config: SessionConfig) -> "Roles | None":
         """None if neither the session nor the server names a model."""

@@ -190,7 +190,7 @@ def load_env(directory: StrPath = ".") -> None:
                 )
             if refused:
                 logger.warning("git tracks %s, so only its keys are used, and not %s.", path, ", ".join(refused))
-            os.environ.update({WITHHELD * (name in refused) + name: value for name, value in unset.items()})
+            os.environ.update({WITHHELD + name if name in refused else name: value for name, value in unset.items()})
 
 
 def read_text(path: Path) -> str:

@@ -118,17 +118,20 @@ class Reflector(Role):
 
     def most_read(self, trace_tokens: int) -> int:
         """The most tokens of a trace this long that reflecting on it sends."""
-        if self._explores(trace_tokens):
+        if self._can_explore and self._is_far_past(trace_tokens):
             return _EXPLORING_WINDOWS * self.trace_budget
         return min(trace_tokens, self.trace_budget)
 
-    def _explores(self, trace_tokens: int) -> bool:
-        can = self.recursive and not self._template and not self.client.is_local and self.client.tools_work
-        return can and trace_tokens > _FAR_PAST * self.trace_budget
+    @property
+    def _can_explore(self) -> bool:
+        return self.recursive and not self._template and not self.client.is_local and self.client.tools_work
+
+    def _is_far_past(self, trace_tokens: int) -> bool:
+        return trace_tokens > _FAR_PAST * self.trace_budget
 
     def _should_explore(self, trace: Json) -> bool:
         # The first count is quick; the second leaves out what the trace repeats.
-        return self._explores(count_tokens(as_text(trace))) and self._explores(count_tokens(render(trace)))
+        return self._can_explore and all(self._is_far_past(count_tokens(text(trace))) for text in (as_text, render))
 
     def _explorer(self) -> RRStep:
         window = max(self.trace_budget, _SMALLEST_WINDOW)

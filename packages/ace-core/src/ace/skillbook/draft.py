@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import cache
 from heapq import merge
 
 from ace.errors import ACEError, InputError
@@ -120,6 +121,7 @@ class Draft(Skillbook):
     def _rank(self, book: Snapshot, query: str, limit: int) -> Iterable[str]:
         wanted = terms(query)
 
+        @cache
         def likeness(skill_id: str) -> float:
             skill = self._lookup(book, skill_id)
             return overlap(wanted, terms(skill.embedding_text())) if skill else 0
