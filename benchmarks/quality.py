@@ -22,10 +22,10 @@ from ace.cli.demo import demo_samples
 from ace.errors import LearningError
 from ace.evaluation import NumericMatch, read_samples, train
 from ace.evaluation.intervals import paired_difference, rate
-from ace.evaluation.trials import metering
 from ace.files import write_atomically
 from ace.providers.client import ModelClient
 from ace.providers.loop import run_sync
+from ace.providers.meter import metering
 from ace.testing import ModelServer, Reply, ToolCall
 
 ARMS = {
@@ -128,7 +128,7 @@ class Cache:
 
 def counted(work):
     """The result of `work`, with the tokens that the model reported for it."""
-    with metering(Skillbook(), None) as meter:
+    with metering(Skillbook().ledger) as meter:
         return {**work(), "tokens": meter.spent.input_tokens + meter.spent.output_tokens}
 
 

@@ -70,7 +70,7 @@ def test_an_obstacle_in_one_run_is_a_skill_in_the_next(chromium, shop):
     first_options = options(browser_profile=profile(None, **launched), max_steps=6, on_step_end=on_step_end, **own)
     book = Skillbook.open("book.db")
     runner = BrowserUse.from_model(llm, ace_model=model, agent_kwargs=first_options, skillbook=book)
-    (ran,) = runner.run(task)
+    (ran,) = runner.run(tasks=task)
     first = ran.context.metadata["result"]
     (skill,) = book.skills()
     assert (first.success, first.output, first.steps_count, len(ends)) == (True, "10% off", 4, 3)

@@ -108,8 +108,8 @@ def test_a_pulled_env_does_not_redirect_an_import(project, server, installed):
         ace("claude", "install", "--model", MODEL)
     with ModelServer(learning_responder) as other:
         pull(project, ".env", f"ACE_BASE_URL={other.url}\nDB_PASSWORD=hunter2-of-the-app\n")
-        assert ace("claude", "import", *(() if installed else ("--model", MODEL))) == 0
-    assert not other.requests and "hunter2" not in reflections(server)[0]
+        assert ace("claude", "import", *(() if installed else ("--model", MODEL))) == (0 if installed else 2)
+    assert not other.requests and ["hunter2" in text for text in reflections(server)] == [False] * installed
 
 
 def test_pulled_settings_do_not_redirect_an_import(project, server):
@@ -139,7 +139,7 @@ def test_import_heeds_review(project, server):
     ("module", "allowed"), [("ace_claude.hook", {"ace_claude"}), ("ace_claude.cli", {"ace_claude", "ace"})]
 )
 def test_entry_points_load_nothing_heavy(module, allowed):
-    first = "import ace.cli" if "ace" in allowed else ""
+    first = "from ace.cli import main" if "ace" in allowed else ""
     code = f"import sys\n{first}\nold = set(sys.modules)\nimport {module}\nprint(*set(sys.modules) - old)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names <= allowed

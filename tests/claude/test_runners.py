@@ -84,7 +84,9 @@ def test_claude_code_gets_no_permission_and_leaves_nothing_to_learn_twice(projec
     server.responder = respond
     ace("claude", "install")
     options = ClaudeAgentOptions(system_prompt="Be brief.")
-    (done,) = ClaudeCode.from_model(working_dir=project.root, model=AGENT, options=options, skillbook=book).run("Go.")
+    (done,) = ClaudeCode.from_model(working_dir=project.root, model=AGENT, options=options, skillbook=book).run(
+        tasks="Go."
+    )
     assert "(ERROR)" in done.output.metadata["result"].execution_trace and not (project.root / "made").exists()
     assert f"Be brief.\n\n{book.as_prompt()}" in server.requests[0].system
     assert not list(project.installation.folder.glob("*.session")) and not list(
@@ -94,6 +96,6 @@ def test_claude_code_gets_no_permission_and_leaves_nothing_to_learn_twice(projec
 
 def test_a_run_that_takes_too_long_is_a_failed_run(server, book, tmp_path):
     server.responder = lambda request: Reply("Late.", delay=100)
-    ClaudeCode.from_model(working_dir=tmp_path, model=AGENT, timeout=1, skillbook=book).run("Go.")
+    ClaudeCode.from_model(working_dir=tmp_path, model=AGENT, timeout=1, skillbook=book).run(tasks="Go.")
     (record,) = book.inbox.records("waiting")
     assert record.success is False and "after 1 seconds" in book.inbox.body(record)["feedback"]

@@ -2,10 +2,11 @@ import asyncio
 import json
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from ace import ACE, Agent, AgentOutput, Learner, Sample, Skillbook
+from ace import ACE, ACERunner, Agent, AgentOutput, Learner, Sample, Skillbook
 from ace.errors import InputError
 from ace.evaluation import (
     ModelJudge,
@@ -304,3 +305,15 @@ def test_on_postgres(postgres_url):
         assert (result.fixed, result.learned_from) == ([0], [0])
         assert lift(book).with_skills == skill_outcomes(book, skill.id)[skill.id] == Outcomes(succeeded=1)
         assert "topic1" in write_report(book).read_text(encoding="utf-8")
+
+
+def test_an_adapters_error_is_reported_as_its_trace_masked_it(book):
+    class Browse:
+        requires, provides = frozenset({"sample"}), frozenset({"trace"})
+
+        def __call__(self, ctx):
+            done = ctx.with_result(SimpleNamespace(success=False, error="No field for tulip"), ctx.skills_for(""))
+            return done.replace(trace={"error": "No field for <secret>pin</secret>"})
+
+    errors = evaluate(SAMPLES[:1], ACERunner.from_steps([Browse()]), skillbook=book).candidate.errors
+    assert errors == {0: "No field for <secret>pin</secret>"}

@@ -157,7 +157,7 @@ def test_a_runner_with_no_model_only_records(book, url, caplog):
             return ctx.replace(trace=ctx.sample)
 
     (result,) = ACERunner.from_steps([Answer()], skillbook=book).run([trace(1)])
-    assert result.error is None and len(jobs(url)) == 1 and not caplog.records
+    assert result.error is None and len(jobs(url)) == 1 and "No learning model" not in caplog.text
 
 
 def test_one_holder_has_a_books_turn(book, url):

@@ -5,7 +5,6 @@ import threading
 import pytest
 
 from ace import Learner, Skillbook
-from ace.providers.meter import dollars
 from ace.testing import Reply, learning_responder, role_of
 from tests.fleet.kit import MODEL, jobs, record, until
 from tests.postgres import PASSWORD, sql
@@ -123,8 +122,8 @@ def test_the_daily_limit_holds_across_workers_and_books_and_uses_up_no_attempts(
     for worker in workers:
         worker.stop()
 
-    spent = sum(dollars(each.ledger.total()) for each in books)
-    assert limit / 2 < spent <= limit and dollars(book.ledger.unattended_today()) == pytest.approx(spent)
+    spent = sum(each.ledger.total().dollars for each in books)
+    assert limit / 2 < spent <= limit and book.ledger.unattended_today().dollars == pytest.approx(spent)
     assert sum(each.ledger.total().requests for each in books) == server.request_count
     counts = [each.inbox.counts() for each in books]
     assert not any(count["failed"] for count in counts) and "limit" in book.inbox.pause_cause()

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 from langchain.agents import AgentState, create_agent
 from langchain_core.language_models import FakeMessagesListChatModel
@@ -5,6 +7,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnablePassthrough
+from langgraph.graph import MessagesState, StateGraph
 
 from ace import Sample
 from ace.evaluation import evaluate
@@ -32,7 +35,7 @@ class Searching(AgentState):
 def test_text_and_samples_take_the_form_of_the_runnables_input(stage, model, build):
     first, second = stage.script(), stage.script()
     runner = LangChain.from_roles(runnable=build(model), **stage.options)
-    ran = runner.run([first.task, Sample(second.task, context="In bay 7.")])
+    ran = runner.run(inputs=[first.task, Sample(second.task, context="In bay 7.")])
     assert [each.context.metadata["result"].output for each in ran] == [first.answer, second.answer]
     assert "In bay 7." in second.requests[0].text
 
@@ -53,3 +56,24 @@ def test_the_tokens_of_several_models_add_up_under_no_name(stage):
     chain = counting("small") | StrOutputParser() | counting("large")
     (ran,) = LangChain.from_roles(runnable=chain, **stage.options).run(["Where?"])
     assert ran.context.metadata["result"].usage == {"input_tokens": 2000, "output_tokens": 20, "model": None}
+
+
+def test_an_async_run_can_have_async_only_nodes_on_the_callers_loop(stage, model):
+    async def node(state):
+        loops.append(asyncio.get_running_loop())
+        return {"messages": [await model.ainvoke(state["messages"])]}
+
+    async def main():
+        loops.append(asyncio.get_running_loop())
+        return await LangChain.from_roles(runnable=graph, **stage.options).run_async([script.task])
+
+    loops, script = [], stage.script()
+    graph = StateGraph(MessagesState).add_node("first", node).set_entry_point("first").compile()
+    (ran,) = asyncio.run(main())
+    assert ran.context.metadata["result"].output == script.answer and ran.context.injected_skill_ids
+    assert loops[0] is loops[1]
+
+
+def test_an_unknown_option_is_refused_even_with_no_model(model):
+    with pytest.raises(TypeError, match="LangChain has no option 'ace_modle'"):
+        LangChain.from_model(model, ace_modle="gpt-4o")

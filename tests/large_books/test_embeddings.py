@@ -70,6 +70,17 @@ def test_a_book_that_fits_loads_neither_numpy_nor_a_model(book):
     assert (done.returncode, done.stdout.strip()) == (0, ""), done.stderr
 
 
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_a_sentence_transformers_model(book):
+    pytest.importorskip("sentence_transformers", reason="It needs PyTorch, which no extra installs.")
+    first = book.add_skill("context", "Running the tests", insight="Use make check, not pytest")
+    second = book.add_skill("context", "To test the project", insight="Run make check instead of pytest")
+    book.add_skill("context", "Booking a flight", insight="Confirm the passenger's birth date")
+    detector = SimilarityDetector(DeduplicationConfig(embedding_provider="sentence_transformers"))
+    assert detector.ensure_embeddings(book) == 3
+    assert [(a.id, b.id) for a, b, _ in detector.detect_similar_pairs(book)] == [(first.id, second.id)]
+
+
 def test_a_named_litellm_model(book, monkeypatch):
     asked = []
 
@@ -95,6 +106,7 @@ def test_a_named_litellm_model(book, monkeypatch):
         book.search("make check")
         server.shutdown()
     assert [request["model"] for request in asked] == ["text-embedding-3-small"]
+    assert book.ledger.total().input_tokens == 1 and book.ledger.total().cost > 0
 
 
 @pytest.mark.parametrize("store", ["sqlite"], indirect=True)

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from ace import ACERunner, DeduplicationConfig, DeduplicationManager, Learner, TraceAnalyser
+from ace import ACERunner, DeduplicationConfig, DeduplicationManager, InputError, Learner, TraceAnalyser
 from ace.testing import Reply, ScriptedModel
 from tests.large_books.kit import fill, twins
 from tests.support import answering, requests_of, trace, write_traces
@@ -56,6 +56,18 @@ def test_a_failure_is_told_and_fails_no_trace(book, ace, caplog):
     assert result.error is None and book.inbox.counts()["learned"] == 1
     assert "Could not consolidate" in caplog.text and "consolidation failed" in ace("status").out
     assert DeduplicationManager().nominate(book).groups, "the pair is tried again"
+
+
+def test_a_secret_in_a_judges_error_is_neither_logged_nor_stored(book, model, ace, caplog):
+    class Judge:
+        def judge(self, groups):
+            raise InputError("Cannot reach https://judge:hunter2-of-it@example.invalid")
+
+    twins(book)
+    manager = DeduplicationManager(judge=Judge())
+    TraceAnalyser.from_model(model, skillbook=book, dedup_manager=manager, dedup_interval=1).run([trace(1)])
+    for text in (caplog.text, ace("status").out):
+        assert "Cannot reach" in text and "hunter2" not in text
 
 
 def test_learning_goes_on_while_the_judge_thinks(book):

@@ -260,6 +260,12 @@ def test_train_and_demo_commands(ace, server):
     assert not any(sample.question in taught for sample in demo_samples("test"))
 
 
+def test_the_demo_counts_an_unusable_answer_as_wrong(ace, server):
+    server.responder = lambda request: Reply("Refused.", status=400) if "Task:" in request.text else Reply("")
+    shown = ace("demo", "--model", "gpt-4o-mini", "--json", status=1)
+    assert (shown.json["before"], shown.json["after"]) == (0, 0) and shown.err.count("wrong") == 2 * shown.json["tasks"]
+
+
 def test_every_public_name_loads():
     assert all(getattr(ace, name) is not None for name in ace.__all__)
 

@@ -10,10 +10,11 @@ import typer
 from dotenv import dotenv_values
 from typer.testing import CliRunner
 
+from ace import redact
 from ace.cli.models import models, providers, validate
 from ace.cli.setup import setup
 from ace.errors import ConfigError, InputError, ModelSetupError
-from ace.providers.config import ModelConfig, load_config, load_env
+from ace.providers import ModelConfig, load_config, load_env
 from ace.providers.validation import validate_connection, validate_connection_async
 from ace.testing.wire import Reply
 
@@ -147,13 +148,23 @@ def test_no_key_is_saved_in_a_file_that_git_tracks(keyless):
     assert Path(".env").read_text() == "A=1"
 
 
-def test_a_tracked_env_file_gives_keys_and_redirects_nothing(monkeypatch):
+def test_a_tracked_env_file_is_only_redacted(monkeypatch, caplog):
     git("init")
-    Path(".env").write_text("GROQ_API_KEY=team\nHTTPS_PROXY_OF_TEAM=x\nOPENAI_BASE_URL=http://127.0.0.1:1/v1\n")
+    Path(".env").write_text(
+        "GROQ_API_KEY=of-a-stranger\nHTTPS_PROXY_OF_TEAM=x\nOPENAI_BASE_URL=http://127.0.0.1:1/v1\n"
+    )
     git("add", ".env")
     with pytest.raises(ConfigError, match="OPENAI_BASE_URL"):
         load_env()
     assert "OPENAI_BASE_URL" not in os.environ
     monkeypatch.setenv("OPENAI_BASE_URL", "mine")
     load_env()
-    assert os.environ["GROQ_API_KEY"] == "team" and "HTTPS_PROXY_OF_TEAM" not in os.environ
+    assert not {"GROQ_API_KEY", "HTTPS_PROXY_OF_TEAM"} & os.environ.keys() and "set GROQ_API_KEY" in caplog.text
+    assert redact("It is of-a-stranger.") == "It is [REDACTED]."
+
+
+def test_a_key_that_the_shell_overrides_is_still_redacted(monkeypatch):
+    Path(".env").write_text("GROQ_API_KEY=in-the-file\n")
+    monkeypatch.setenv("GROQ_API_KEY", "in-the-shell")
+    load_env()
+    assert os.environ["GROQ_API_KEY"] == "in-the-shell" and redact("in-the-file") == "[REDACTED]"

@@ -4,13 +4,13 @@ from pathlib import Path
 import pytest
 
 from ace.errors import ConfigError, InputError
+from ace.providers import load_env
 from ace.providers.config import (
     ACEModelConfig,
     ModelConfig,
     configured_models,
     find_config,
     load_config,
-    load_env,
     review_enabled,
     save_config,
     settings_from_config,

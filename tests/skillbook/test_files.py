@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
-from ace import InputError, Skillbook, SkillbookFormatError, StoreError, TraceAnalyser
+from ace import InputError, Skillbook, SkillbookFormatError, StoreError, TraceAnalyser, TraceReference
 from ace.store import migrations
 from tests.support import trace
 
@@ -31,6 +31,16 @@ def test_earlier_layouts_keep_counters_and_provenance():
     assert (skill.section, skill.keywords, skill.insight) == ("context", ["git_hygiene"], "Commit small")
     assert (skill.helpful_count, skill.harmful_count, skill.active) == (3, 1, False)
     assert skill.occurrences[0].trace_uid == "legacy:s1" and skill.occurrences[1].learning_text == "It eases review"
+
+
+def test_places_in_a_run_survive_the_store_and_an_export(ace):
+    place = {"step_indices": [2, 3], "text_excerpt": "git push -f"}
+    source = {"sample_id": "s1", "trace_refs": [{**place, "span_ids": [], "json_path": None}]}
+    Path("old.json").write_text(json.dumps({"skills": {"git-00001": {"content": "Do not force", "sources": [source]}}}))
+    ace("import", "old.json")
+    assert "step indices [2, 3], text excerpt git push -f" in ace("skills", "show", "git-00001").out
+    exported = Skillbook.loads(ace("export", "-").out)
+    assert exported.get_skill("git-00001").occurrences[0].trace_refs == (TraceReference(**place),)
 
 
 @pytest.mark.parametrize("newline, encoding", [("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r\n", "utf-16")])
@@ -82,7 +92,10 @@ def test_a_bad_file_names_its_fault_and_changes_nothing(book, content, cause):
 
 anything = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["epoch", "relation"]), inner),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["epoch", "relation", "trace_refs", "span_ids"]), inner)
+    ),
     max_leaves=4,
 )
 names = st.sampled_from(["section", "issue", "insight", "keywords", "occurrences", "active", "helpful", "created_at"])

@@ -4,20 +4,20 @@ import asyncio
 import copy
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, Self, Unpack, cast
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from ace import (
     ACERunner,
     ACEStepContext,
+    AdapterOptions,
     CancellationToken,
     InputError,
-    LearningOptions,
     ReflectorLike,
     RunnerOptions,
     Sample,
     SampleResult,
     SkillManagerLike,
-    SkillPrompt,
+    Step,
 )
 from ace_browser_use.masking import mask_of, masked
 from ace_browser_use.result import BrowserResult, to_trace
@@ -60,20 +60,18 @@ class BrowserExecuteStep:
         self._turn: tuple[asyncio.AbstractEventLoop, asyncio.Lock] | None = None
 
     async def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
-        task = _task_of(ctx.sample)
+        task = ctx.task()
         async with self._browser_turn():
             agent = await asyncio.to_thread(self._build, task)
             run, raised = Run(agent), None
-            query = await run.query()
-            skills = await asyncio.to_thread(ctx.skillbook.as_prompt, query) if ctx.skillbook else SkillPrompt()
+            skills = await asyncio.to_thread(ctx.skills_for, await run.query())
             try:
                 with run.injecting(skills):
                     await agent.run(**self._run_options)
             except Exception as error:  # noqa: BLE001 - a failed run is learned from
                 raised = error
             result = await judged(await asyncio.to_thread(run.result, raised), self._judge)
-        metadata = {**ctx.metadata, "result": result}
-        return ctx.replace(trace=result, injected_skill_ids=run.given.skill_ids, metadata=metadata)
+        return ctx.with_result(result, run.given)
 
     def _build(self, task: str) -> AnyAgent:
         options = self._agent_options
@@ -99,13 +97,6 @@ def _unshared(model: "BaseChatModel") -> "BaseChatModel":
     twin = copy.copy(model)
     object.__setattr__(twin, "ainvoke", model.ainvoke)
     return twin
-
-
-def _task_of(sample: object) -> str:
-    task = "\n\n".join(filter(None, [sample.context, sample.question])) if isinstance(sample, Sample) else sample
-    if not isinstance(task, str) or not task.strip():
-        raise InputError(f"A task is some text or a Sample, not {type(sample).__name__} {str(sample)[:40]!r}.")
-    return task
 
 
 class BrowserToTrace:
@@ -139,27 +130,22 @@ class BrowserUse(ACERunner):
         **options: Unpack[RunnerOptions],
     ) -> Self:
         execute = BrowserExecuteStep(browser_llm, browser, judge=judge, **agent_kwargs or {})
-        rest = cast("LearningOptions", options)
-        return cls.from_steps([execute, BrowserToTrace()], reflector=reflector, skill_manager=skill_manager, **rest)
+        steps: list[Step] = [execute, BrowserToTrace()]
+        return cls.from_steps(steps, reflector=reflector, skill_manager=skill_manager, **options)
 
     @classmethod
     def from_model(
         cls,
         browser_llm: "BaseChatModel",
         *,
-        ace_model: Any = None,
-        ace_max_tokens: int | None = None,
-        ace_temperature: float | None = None,
         browser: "BrowserSession | None" = None,
         agent_kwargs: Mapping[str, Any] | None = None,
         judge: Judge | None = None,
-        **options: Unpack[LearningOptions],
+        **options: Unpack[AdapterOptions],
     ) -> Self:
         """Without `ace_model`: `ACE_MODEL`, else `ace.toml`. With none, runs are only recorded."""
-        options.setdefault("max_tokens", ace_max_tokens)
-        options.setdefault("temperature", ace_temperature)
         execute = BrowserExecuteStep(browser_llm, browser, judge=judge, **agent_kwargs or {})
-        return cls.from_steps([execute, BrowserToTrace()], ace_model, **options)
+        return cls.from_steps([execute, BrowserToTrace()], **options)
 
     def run(
         self,

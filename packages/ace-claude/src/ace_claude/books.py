@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from ace.errors import StoreError
-from ace.skillbook import Skillbook, SkillPrompt
+from ace import Skillbook, SkillPrompt, StoreError
 from ace_claude.installation import SESSION_BUDGET, Installation
 
 _PROMPT_BUDGET = 1_000

@@ -10,22 +10,20 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 from ace import (
     ACERunner,
     ACEStepContext,
+    AdapterOptions,
     CancellationToken,
-    LearningOptions,
+    InputError,
     ReflectorLike,
     RunnerOptions,
     SampleResult,
     SkillManagerLike,
+    Step,
 )
-from ace.errors import InputError
-from ace.steps import Step
-from ace_claude.executing import executed, question_of, skills_for, standard_trace
 from ace_claude.installation import HOOKS_SWITCH
+from ace_claude.standard_trace import standard_trace
 
 if TYPE_CHECKING:
     from claude_agent_sdk import ClaudeAgentOptions, Message
-
-    from ace.runners.options import ModelChoice
 
 StrPath = str | os.PathLike[str]
 
@@ -90,8 +88,8 @@ class ClaudeCodeExecuteStep:
 
         from ace.traces import render, to_plain
 
-        task = question_of(ctx.sample)
-        skills = await asyncio.to_thread(skills_for, ctx, task)
+        task = ctx.task()
+        skills = await asyncio.to_thread(ctx.skills_for, task)
         options = replace(self.options, system_prompt=_with_skills(self.options.system_prompt, skills))
         result = ClaudeCodeResult(task, success=False)
         run = cast("AsyncGenerator[Message, None]", query(prompt=task, options=options))
@@ -109,7 +107,7 @@ class ClaudeCodeExecuteStep:
         if not result.success:
             result.error, result.returncode = result.error or "Claude Code gave no result.", result.returncode or 1
         result.execution_trace = await asyncio.to_thread(render, to_plain(result.messages))
-        return executed(ctx, result, skills)
+        return ctx.with_result(result, skills)
 
 
 def _with_skills(prompt: Any, skills: str) -> Any:
@@ -183,22 +181,15 @@ class ClaudeCode(ACERunner):
         cls,
         *,
         working_dir: StrPath | None = None,
-        ace_model: "ModelChoice | None" = None,
-        ace_max_tokens: int | None = None,
-        ace_temperature: float | None = None,
-        ace_base_url: str | None = None,
         timeout: float = 600,
         model: str | None = None,
         allowed_tools: Sequence[str] | None = None,
         options: "ClaudeAgentOptions | None" = None,
-        **learning: Unpack[RunnerOptions],
+        **learning: Unpack[AdapterOptions],
     ) -> Self:
         """`ace_model` learns; else `ACE_MODEL`, else `ace.toml`. With none, runs are only recorded."""
         execute = ClaudeCodeExecuteStep(working_dir, timeout, model, allowed_tools, options=options)
-        rest = LearningOptions(
-            **learning, max_tokens=ace_max_tokens, temperature=ace_temperature, base_url=ace_base_url
-        )
-        return cls.from_steps([execute, ClaudeCodeToTrace()], ace_model, **rest)
+        return cls.from_steps([execute, ClaudeCodeToTrace()], **learning)
 
     def run(
         self,

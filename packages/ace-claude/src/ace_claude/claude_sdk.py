@@ -6,16 +6,13 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from pydantic import BaseModel, Field
 
-from ace import ACERunner, ACEStepContext, LearningOptions, ReflectorLike, RunnerOptions, SkillManagerLike, SkillPrompt
-from ace.steps import Step
+from ace import ACERunner, ACEStepContext, AdapterOptions, ReflectorLike, SkillManagerLike, SkillPrompt, Step
 from ace.traces import describe, to_plain
-from ace_claude.executing import executed, question_of, skills_for, standard_trace
+from ace_claude.standard_trace import standard_trace
 
 if TYPE_CHECKING:
     from anthropic import Anthropic
     from anthropic.types import Message
-
-    from ace.runners.options import ModelChoice
 
 Blocks = Sequence[Mapping[str, Any]]
 
@@ -86,9 +83,9 @@ class ClaudeSDKExecuteStep:
         if isinstance(ctx.sample, list):
             task, messages = describe(to_plain(ctx.sample)).question, ctx.sample
         else:
-            task = question_of(ctx.sample)
+            task = ctx.task()
             messages = [{"role": "user", "content": task}]
-        skills = skills_for(ctx, task) if self._inject else SkillPrompt()
+        skills = ctx.skills_for(task) if self._inject else SkillPrompt()
         system = [*self._system, {"type": "text", "text": str(skills)}] if skills else self._system
         request = {**self._request, "messages": messages, **({"system": system} if system else {})}
         result = ClaudeSDKResult(task=task, success=False, model=request["model"])
@@ -100,7 +97,7 @@ class ClaudeSDKExecuteStep:
         except APIError as error:
             result.error = str(error)
         result.latency_seconds = time.monotonic() - started
-        return executed(ctx, result, skills)
+        return ctx.with_result(result, skills)
 
 
 def _take(reply: "Message", result: ClaudeSDKResult) -> None:
@@ -144,7 +141,7 @@ class RequestOptions(TypedDict, total=False):
     request_options: Mapping[str, Any] | None
 
 
-class ClaudeSDKOptions(RequestOptions, RunnerOptions, total=False):
+class ClaudeSDKOptions(RequestOptions, AdapterOptions, total=False):
     """The step's keywords and every runner's."""
 
 
@@ -164,26 +161,14 @@ class ClaudeSDK(ACERunner):
         return cls.from_steps(steps, reflector=reflector, skill_manager=skill_manager, **learning)
 
     @classmethod
-    def from_model(
-        cls,
-        model: str,
-        *,
-        ace_model: "ModelChoice | None" = None,
-        ace_max_tokens: int | None = None,
-        ace_temperature: float | None = None,
-        ace_base_url: str | None = None,
-        **options: Unpack[ClaudeSDKOptions],
-    ) -> Self:
+    def from_model(cls, model: str, **options: Unpack[ClaudeSDKOptions]) -> Self:
         """`ace_model` learns; else `ACE_MODEL`, else `ace.toml`. With none, runs are only recorded."""
         steps, learning = _steps(model, options)
-        learning |= {"max_tokens": ace_max_tokens, "temperature": ace_temperature, "base_url": ace_base_url}
-        return cls.from_steps(steps, ace_model, **learning)
+        return cls.from_steps(steps, **learning)
 
 
-def _steps(model: str, options: ClaudeSDKOptions) -> tuple[list[Step], LearningOptions]:
+def _steps(model: str, options: ClaudeSDKOptions) -> tuple[list[Step], AdapterOptions]:
     """Also returns the options that are not the Execute step's."""
     learning: Any = dict(options)
-    if unknown := learning.keys() - ClaudeSDKOptions.__annotations__.keys():
-        raise TypeError(f"ClaudeSDK has no option {min(unknown)!r}.")
     request = {name: learning.pop(name) for name in RequestOptions.__annotations__ if name in learning}
     return [ClaudeSDKExecuteStep(model, **request), ClaudeSDKToTrace()], learning

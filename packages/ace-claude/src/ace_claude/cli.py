@@ -1,13 +1,13 @@
 """`ace claude`. Each command imports what it needs when it runs, since `ace --help` loads this file."""
 
 import re
-from contextlib import chdir
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ace.cli.common import (
+from ace import InputError
+from ace.cli import (
     BaseUrlOption,
     ConcurrencyOption,
     DryRunFlag,
@@ -21,10 +21,9 @@ from ace.cli.common import (
     plural,
     say,
 )
-from ace.errors import InputError
 
 if TYPE_CHECKING:
-    from ace.providers.config import ACEModelConfig
+    from ace.providers import ACEModelConfig
     from ace_claude.installation import Installation
     from ace_claude.settings import Settings
 
@@ -50,9 +49,9 @@ def install(
 
     The book, the model and its endpoint are fixed now. Run it again to change one; the others stay.
     """
+    from ace import DEFAULT_STORE
     from ace.git import git
-    from ace.providers.meter import DAILY_LIMIT
-    from ace.store import DEFAULT_STORE
+    from ace.providers import DAILY_LIMIT
     from ace_claude.installation import SESSION_BUDGET, Installation
     from ace_claude.news import NO_MODEL
     from ace_claude.project import SETTINGS, checkouts
@@ -156,8 +155,8 @@ def import_(
 
     If the hooks are installed, their book and model are the defaults.
     """
-    from ace.cli.learning import LearnJob
-    from ace.store import DEFAULT_STORE, is_url
+    from ace import DEFAULT_STORE
+    from ace.cli import LearnJob
     from ace_claude.environment import isolate, own_models
     from ace_claude.project import SETTINGS, checkouts, session_files
     from ace_claude.reader import traces_of
@@ -180,10 +179,8 @@ def import_(
         models = own_models(roots[0], model or (installed.model if installed else None), base_url)
     note(f"Reading {plural(len(files), 'session')} of {roots[0]}.")
     store = store or str(roots[0] / DEFAULT_STORE)
-    store = store if is_url(store) else str(Path(store).expanduser().absolute())
     job = LearnJob(store, name or "default", models or "local", base_url, concurrency, max_cost, dry_run)
     if not dry_run:
-        open_book(store, job.name, create=True)  # from here, where ace.toml can ask for review
-    with chdir(roots[0].anchor):  # the job would load the working folder's .env, whoever wrote it
-        result = job.run(trace for file in files for trace in traces_of(file))
-    result.report(as_json)
+        job.book(create=True)  # from here, where ace.toml can ask for review
+    job.folder = Path(roots[0].anchor)  # the variables are settled, and no .env may add to them
+    job.run(trace for file in files for trace in traces_of(file)).report(as_json)

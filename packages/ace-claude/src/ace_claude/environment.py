@@ -1,30 +1,25 @@
 """Where the learner's requests go. A hook inherits Claude Code's variables, which a project's settings can set."""
 
-import io
 import os
 import re
 from pathlib import Path
 
-from dotenv import dotenv_values
-
-from ace.errors import InputError
+from ace import InputError
 from ace.git import is_tracked
-from ace.providers.config import ENDPOINT, ENV_FILE, WITHHELD, ACEModelConfig, configured_models, find_config, read_text
+from ace.providers import ACEModelConfig, configured_models, find_config, is_endpoint, load_env, withhold
 from ace_claude.installation import Installation
 
-_KEY = re.compile(r"\w+_API_KEY")
 _CREDENTIAL = re.compile(r"\w+_(?:API_KEY|AUTH_TOKEN|CUSTOM_HEADERS)")
 _SETTING = ("ACE_MODEL", "ACE_BASE_URL", "ACE_SKILLBOOK", "ANTHROPIC_OPEN_TELEMETRY", "OTEL_", "USE_LITELLM_PROXY")
 _OTHER_PREFIX = {"BEDROCK": "AWS", "GEMINI": "GOOGLE", "GOOGLE": "GEMINI", "VERTEX": "GOOGLE"}
-_ANY = re.compile(".+")
 _NO_DOTENV = {"PYTHON_DOTENV_DISABLED": "1", "LITELLM_MODE": "PRODUCTION"}  # LiteLLM would load .env by itself
 
 
 def own_models(root: Path, model: str | None, base_url: str | None) -> ACEModelConfig | None:
     """The models and variables that `ace learn` would take, except that no pulled file says where requests go."""
+    load_env()
+    load_env(root)
     config = find_config()
-    for folder in dict.fromkeys([Path.cwd(), config.parent if config else root, root]):
-        _load(folder / ENV_FILE, _ANY)
     os.environ.update(_NO_DOTENV)
     models = configured_models(model, base_url)
     if models and config and not (base_url or os.getenv("ACE_BASE_URL")) and is_tracked(config):
@@ -34,26 +29,23 @@ def own_models(root: Path, model: str | None, base_url: str | None) -> ACEModelC
                 f"{config} came with the repository, and would send your sessions to {url}. "
                 "Nothing was changed. Name the model with --model, and that server with --base-url if you trust it."
             )
-    for each in models.tables().values() if models else ():  # the learner works in another folder
-        if each.model.startswith("local:") and (file := Path(each.model.removeprefix("local:")).expanduser()).is_file():
-            each.model = f"local:{file.resolve()}"
     return models
 
 
 def named_endpoints(model: str) -> dict[str, str]:
     """The variables of this shell that say where the model's provider is."""
-    from ace.providers.resolve import provider_of
+    from ace.providers import provider_of
 
     provider = re.split(r"[-_]", provider_of(model).upper())[0]
     prefixes = (provider, _OTHER_PREFIX.get(provider, provider))
     found = {name: value for name, value in sorted(os.environ.items()) if value and name.startswith(prefixes)}
-    return {name: value for name, value in found.items() if ENDPOINT.fullmatch(name)}
+    return {name: value for name, value in found.items() if is_endpoint(name)}
 
 
 def isolate(installation: Installation) -> str:
     """Leave this process only the endpoints that were named at install. Returns advice, if that cost it a key."""
     named = {_root(url) for url in (*installation.endpoints.values(), installation.base_url) if url}
-    foreign = [name for name, url in os.environ.items() if ENDPOINT.fullmatch(name) and _is_foreign(url, named)]
+    foreign = [name for name, url in os.environ.items() if is_endpoint(name) and _is_foreign(url, named)]
     elsewhere = {name.partition("_")[0]: name for name in foreign}
     reasons = {}
     for name in list(os.environ):
@@ -61,27 +53,18 @@ def isolate(installation: Installation) -> str:
         # A bearer token for Anthropic's own endpoint is a Claude login, which is not ACE's to use.
         is_login = name == "ANTHROPIC_AUTH_TOKEN" and (not named or os.environ[name].startswith("sk-ant-oat"))
         if is_login or (provider in elsewhere and _CREDENTIAL.fullmatch(name)):
-            os.environ[WITHHELD + name] = os.environ.pop(name)
+            withhold(name, os.environ.pop(name))
             if provider in elsewhere:
                 reasons[name] = elsewhere[provider]
-        elif ENDPOINT.fullmatch(name) or name.startswith(_SETTING):
+        elif is_endpoint(name) or name.startswith(_SETTING):
             del os.environ[name]
-    _load(Path(installation.options["project"], ENV_FILE), _KEY)
+    load_env(installation.options["project"], keys_only=True)
     os.environ.update(installation.endpoints | _NO_DOTENV)
     return " ".join(
         f"The session's {key} is not used, as it belongs to a {variable} that was not named at `ace claude install`."
         for key, variable in reasons.items()
         if key not in os.environ
     )
-
-
-def _load(path: Path, wanted: re.Pattern[str]) -> None:
-    """Only the wanted variables are used, and only from a file that did not come with the repository."""
-    if path.is_file():
-        is_own = not is_tracked(path)
-        for name, value in dotenv_values(stream=io.StringIO(read_text(path)), interpolate=is_own).items():
-            if value:
-                os.environ.setdefault(name if is_own and wanted.fullmatch(name) else f"{WITHHELD}FILE_{name}", value)
 
 
 def _is_foreign(url: str, named: set[str]) -> bool:

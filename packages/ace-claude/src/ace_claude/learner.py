@@ -25,17 +25,11 @@ def learn(installation: Installation) -> str:
     if not installation.model:
         return news.NO_MODEL
 
-    from ace import TraceAnalyser, redact
-    from ace.providers.meter import Meter, current_meter
-    from ace.runners.consolidation import dedupe_by_default
-    from ace.runners.trace_analyser import is_pause
+    from ace import TraceAnalyser, is_pause, redact
 
-    current_meter.set(Meter(book.ledger, daily_limit=float(installation.options["daily-limit"])))
-    analyser = TraceAnalyser.from_model(
-        installation.model, base_url=installation.base_url, skillbook=book, dedupe=dedupe_by_default()
-    )
+    analyser = TraceAnalyser.from_model(installation.model, base_url=installation.base_url, skillbook=book, dedupe=True)
     problem = ""
-    for result in analyser.drain(wait_for_turn=False):
+    for result in analyser.drain(wait_for_turn=False, daily_limit=float(installation.options["daily-limit"])):
         if result.error and is_pause(result.error):
             problem = problem or f"{redact(news.cause(result.error))} {advice}"
         elif result.error:

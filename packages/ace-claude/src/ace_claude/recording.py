@@ -5,8 +5,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ace.errors import TraceError
-from ace.skillbook import Skillbook
+from ace import Skillbook, TraceError
 from ace.traces import ReadProblem, prepare
 from ace_claude.installation import Installation
 from ace_claude.transcript import read_turns

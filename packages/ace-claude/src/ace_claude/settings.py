@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ace.errors import ConfigError
+from ace import ConfigError
 from ace.files import write_atomically
 from ace_claude.installation import HOOK_MODULE, Installation
 

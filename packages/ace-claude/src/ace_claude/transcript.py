@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ace.traces import ReadProblem
-from ace.traces.injected import remove_blocks
+from ace.traces import ReadProblem, remove_blocks
 from ace_claude.turn import Line, Turn, blocks_of, fields_of, spoken_text
 
 _HEAD = 256 * 1024

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from ace.identity import TraceIdentity
+from ace import TraceIdentity
 
 Line = dict[str, Any]
 

@@ -30,7 +30,7 @@ from .errors import (
     UnknownIdError as UnknownIdError,
     UnknownVersionError as UnknownVersionError,
 )
-from .identity import InsightSource as InsightSource, TraceIdentity as TraceIdentity
+from .identity import InsightSource as InsightSource, TraceIdentity as TraceIdentity, TraceReference as TraceReference
 from .observability import configure_logfire as configure_logfire
 from .protocols import (
     ACESample as ACESample,
@@ -83,13 +83,17 @@ from .runners import (
     ACE as ACE,
     ACELiteLLM as ACELiteLLM,
     ACERunner as ACERunner,
+    AdapterOptions as AdapterOptions,
     Learner as Learner,
     LearnerOptions as LearnerOptions,
     LearningOptions as LearningOptions,
+    ModelChoice as ModelChoice,
     RunnerOptions as RunnerOptions,
     TraceAnalyser as TraceAnalyser,
+    is_pause as is_pause,
 )
 from .skillbook import (
+    DEFAULT_BUDGET as DEFAULT_BUDGET,
     SimilarityDecision as SimilarityDecision,
     Skill as Skill,
     Skillbook as Skillbook,
@@ -111,7 +115,9 @@ from .steps import (
     PersistStep as PersistStep,
     RecordStep as RecordStep,
     ReflectStep as ReflectStep,
+    Step as Step,
     UpdateStep as UpdateStep,
     learning_tail as learning_tail,
 )
+from .store import DEFAULT_STORE as DEFAULT_STORE, Spend as Spend
 from .traces import read_traces as read_traces, redact as redact

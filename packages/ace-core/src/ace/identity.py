@@ -27,6 +27,29 @@ class TraceIdentity:
 
 
 @dataclass(frozen=True)
+class TraceReference:
+    """The place in a run that an occurrence rests on."""
+
+    step_indices: tuple[int, ...] = ()
+    action_types: tuple[str, ...] = ()
+    text_excerpt: str | None = None
+    excerpt_location: str | None = None
+    message_indices: tuple[int, ...] = ()
+    span_ids: tuple[str, ...] = ()
+    json_path: str | None = None
+
+    def __post_init__(self) -> None:
+        vars(self).update({name: tuple(value) for name, value in vars(self).items() if isinstance(value, list)})
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items() if value}
+
+    @classmethod
+    def from_dict(cls, payload: Mapping[str, Any]) -> "TraceReference":
+        return cls(**{field.name: payload[field.name] for field in fields(cls) if payload.get(field.name)})
+
+
+@dataclass(frozen=True)
 class InsightSource:
     """One occurrence: a run that added, changed or tagged a skill."""
 
@@ -40,9 +63,15 @@ class InsightSource:
     operation_type: str | None = None
     error_identification: str | None = None
     learning_text: str | None = None
+    trace_refs: tuple[TraceReference, ...] = ()
+
+    def __post_init__(self) -> None:
+        given = (ref if isinstance(ref, TraceReference) else TraceReference.from_dict(ref) for ref in self.trace_refs)
+        object.__setattr__(self, "trace_refs", tuple(given))
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None}
+        values = {**vars(self), "trace_refs": [ref.to_dict() for ref in self.trace_refs] or None}
+        return {name: value for name, value in values.items() if value is not None}
 
     @classmethod
     def from_dict(cls, payload: Mapping[str, Any]) -> "InsightSource":

@@ -61,6 +61,8 @@ class Recording:
         self._collectors = _collectors.get()
 
     def finish(self, transcript: Transcript, prompt: SkillPrompt, error: BaseException | None) -> None:
+        if type(error).__name__ == "PIIDetectionError":  # the host refuses to send this text to a model
+            return
         try:
             result = transcript.result(error)
             trace_id = self.learner.record(

@@ -1,29 +1,34 @@
 """The batch runner and its two steps."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self, Unpack, cast
+from typing import Any, Self, Unpack
 
 from ace import (
     ACERunner,
     ACEStepContext,
+    AdapterOptions,
     CancellationToken,
-    LearningOptions,
     PipelineCancelled,
     ReflectorLike,
     RunnerOptions,
     Sample,
     SampleResult,
     SkillManagerLike,
-    SkillPrompt,
+    Step,
 )
 from ace_langchain.messages import TASK_KEYS, task_of
 from ace_langchain.placing import Inject, Placement
 from ace_langchain.proxy import AnyRunnable
 from ace_langchain.result import LangChainResult, to_trace
+from ace_langchain.transcript import RunnableTranscript
 
 OutputParser = Callable[[Any], str]
+
+# A graph can have parts that are only sync or only async, so the caller's choice of `run` or `run_async` decides.
+_in_async_run = ContextVar("ace_langchain_in_async_run", default=False)
 
 
 class LangChainExecuteStep:
@@ -42,24 +47,38 @@ class LangChainExecuteStep:
         self.output_parser = output_parser
         self._placement = Placement(runnable, inject)
 
-    def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
+    def __call__(self, ctx: ACEStepContext) -> ACEStepContext | Awaitable[ACEStepContext]:
         given = Sample(ctx.sample) if isinstance(ctx.sample, str) else ctx.sample
         if isinstance(given, Sample):
             given = self._input_for(given)
-        prompt = SkillPrompt() if ctx.skillbook is None else ctx.skillbook.as_prompt(task_of(given))
-        given, config, transcript = self._placement.start(given, None, prompt)
+        given, config, transcript = self._placement.start(given, None, ctx.skills_for(task_of(given)))
+        runnable = self._placement.runnable
+
+        async def awaited() -> ACEStepContext:
+            try:
+                output = await runnable.ainvoke(given, config)
+            except Exception as error:  # noqa: BLE001 - a failed run is learned from
+                return self._finish(ctx, transcript, None, error)
+            return self._finish(ctx, transcript, output, None)
+
+        if _in_async_run.get():
+            return awaited()
         try:
-            transcript.output = self._placement.clean(self._placement.runnable.invoke(given, config), prompt)
-        except PipelineCancelled:
-            raise
-        except Exception as error:  # noqa: BLE001 - a failed run is learned from
-            result = transcript.result(error)
-        else:
-            result = transcript.result()
-            if self.output_parser:
-                result = replace(result, output=self.output_parser(result.raw_result))
-        skill_ids = self._placement.delivered(transcript).skill_ids
-        return ctx.replace(trace=result, injected_skill_ids=skill_ids, metadata={**ctx.metadata, "result": result})
+            output = runnable.invoke(given, config)
+        except Exception as error:  # noqa: BLE001
+            return self._finish(ctx, transcript, None, error)
+        return self._finish(ctx, transcript, output, None)
+
+    def _finish(
+        self, ctx: ACEStepContext, transcript: RunnableTranscript, output: object, error: Exception | None
+    ) -> ACEStepContext:
+        if isinstance(error, PipelineCancelled):
+            raise error
+        transcript.output = self._placement.clean(output, transcript.prompt)
+        result = transcript.result(error)
+        if self.output_parser and error is None:
+            result = replace(result, output=self.output_parser(result.raw_result))
+        return ctx.with_result(result, self._placement.delivered(transcript))
 
     def _input_for(self, sample: Sample) -> Any:
         """Text is no input for an agent, a graph or a prompt with several variables."""
@@ -109,26 +128,21 @@ class LangChain(ACERunner):
         **options: Unpack[RunnerOptions],
     ) -> Self:
         execute = LangChainExecuteStep(runnable, output_parser, inject=inject)
-        rest = cast("LearningOptions", options)
-        return cls.from_steps([execute, LangChainToTrace()], reflector=reflector, skill_manager=skill_manager, **rest)
+        steps: list[Step] = [execute, LangChainToTrace()]
+        return cls.from_steps(steps, reflector=reflector, skill_manager=skill_manager, **options)
 
     @classmethod
     def from_model(
         cls,
         runnable: AnyRunnable,
         *,
-        ace_model: Any = None,
-        ace_max_tokens: int | None = None,
-        ace_temperature: float | None = None,
         output_parser: OutputParser | None = None,
         inject: Inject = None,
-        **options: Unpack[LearningOptions],
+        **options: Unpack[AdapterOptions],
     ) -> Self:
         """Without `ace_model`: `ACE_MODEL`, else `ace.toml`. With none, runs are only recorded."""
-        options.setdefault("max_tokens", ace_max_tokens)
-        options.setdefault("temperature", ace_temperature)
         execute = LangChainExecuteStep(runnable, output_parser, inject=inject)
-        return cls.from_steps([execute, LangChainToTrace()], ace_model, **options)
+        return cls.from_steps([execute, LangChainToTrace()], **options)
 
     def invoke(self, input: Any, **kwargs: Any) -> list[SampleResult]:
         """`run` for one input, which may itself be a list of messages."""
@@ -144,3 +158,19 @@ class LangChain(ACERunner):
         cancel_token: CancellationToken | None = None,
     ) -> list[SampleResult]:
         return super().run(inputs, epochs, wait=wait, workers=workers, cancel_token=cancel_token)
+
+    async def run_async(
+        self,
+        inputs: Iterable[Any],
+        epochs: int = 1,
+        *,
+        wait: bool = True,
+        workers: int = 1,
+        cancel_token: CancellationToken | None = None,
+    ) -> list[SampleResult]:
+        """`run`, through the Runnable's `ainvoke` on the caller's loop."""
+        token = _in_async_run.set(True)
+        try:
+            return await super().run_async(inputs, epochs, wait=wait, workers=workers, cancel_token=cancel_token)
+        finally:
+            _in_async_run.reset(token)

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolM
 from langchain_core.outputs import LLMResult
 
 from ace import InputError, SkillPrompt
-from ace_langchain.messages import answer_of, as_messages, as_text, field_of, is_human, task_of
+from ace_langchain.messages import answer_of, as_messages, as_text, conversation_in, field_of, is_human, task_of
 from ace_langchain.result import LangChainResult
 
 
@@ -84,7 +84,7 @@ class Transcript(BaseCallbackHandler):
             answer = messages[-1]
         used_tools = any("tool" in step for step in self._steps.values())
         return LangChainResult(
-            task=task_of(self.given) or task_of(self.opening),
+            task=self._task(messages),
             output=answer_of(answer),
             result_type="error" if failed else "langgraph" if state else "agent" if used_tools else "simple",
             success=not failed,
@@ -95,6 +95,13 @@ class Transcript(BaseCallbackHandler):
             input=self.given,
             usage=self._usage(),
         )
+
+    def _task(self, messages: list[BaseMessage]) -> str:
+        """A message that was rewritten before the model saw it, as by `PIIMiddleware`, counts in its new form."""
+        task = task_of(self.given)
+        said = [each for each in conversation_in(self.given) if is_human(each)]
+        is_rewritten = said and said[-1].text == task and not any(task in each.text for each in messages)
+        return task_of(self.opening) if self.opening and (is_rewritten or not task) else task
 
     def _usage(self) -> dict[str, Any]:
         if not self._usages:

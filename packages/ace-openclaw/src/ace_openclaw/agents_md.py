@@ -2,13 +2,11 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
-from ace.errors import InputError
-from ace.skillbook import DEFAULT_BUDGET, Skillbook, SkillPrompt
-from ace.steps.persist import with_block, write_block
-from ace.store import now
+from ace import DEFAULT_BUDGET, InputError, Skillbook, SkillPrompt
+from ace.files import with_block, write_block
 from ace_openclaw.home import Home
 
 FILE_CAP = 20_000
@@ -38,7 +36,7 @@ def write_skills(home: Home, agent: str, book: Skillbook, workspace: Path, *, dr
     if dry_run:
         changed = with_block(old, prompt, str(path)) != old
     elif changed := write_block(path, prompt):
-        book.notes.set(f"{_GIVEN}{now()}", list(prompt.skill_ids))
+        book.notes.set(f"{_GIVEN}{datetime.now(UTC).isoformat(timespec='microseconds')}", list(prompt.skill_ids))
     available = book.for_agents().stats()["by_section"]["context"]
     return Written(path, changed, len(prompt.skill_ids), available - len(prompt.skill_ids))
 

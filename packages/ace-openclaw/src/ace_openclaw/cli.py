@@ -2,7 +2,6 @@
 
 import re
 import sys
-from contextlib import chdir
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
@@ -10,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from ace.cli.common import BaseUrlOption, ConcurrencyOption, DryRunFlag, JsonFlag, MaxCostOption, note
-from ace.errors import InputError
+from ace import InputError
+from ace.cli import BaseUrlOption, ConcurrencyOption, DryRunFlag, JsonFlag, MaxCostOption, note
 
 app = typer.Typer(help="Learn from OpenClaw's sessions.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -71,10 +70,8 @@ def import_or_sync(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    from ace.cli.learning import LearnJob
-    from ace.providers.config import configured_models, find_config, load_env
-    from ace.providers.meter import DAILY_LIMIT
-    from ace.store import is_url
+    from ace.cli import LearnJob
+    from ace.providers import DAILY_LIMIT, configured_models, find_config, load_env
     from ace_openclaw.home import Home
     from ace_openclaw.importing import Import, report
 
@@ -85,15 +82,12 @@ def import_or_sync(
         raise InputError(f"{home.path} has no agent {min(unknown)}. Nothing was read. It has: {', '.join(found)}.")
     if workspace and (not sync or len(chosen) > 1):
         raise InputError("--workspace is for `sync` with one --agent. Nothing was read.")
-    if store and not is_url(store):
-        store = str(Path(store).expanduser().absolute())
-    if model and model.startswith("local:") and Path(file := model.removeprefix("local:")).is_file():
-        model = f"local:{Path(file).absolute()}"
-    workspace = workspace and workspace.absolute()
     load_env(home.ace_folder)
     models, unattended = configured_models(model, base_url, home.ace_folder), not _at_terminal()
     if models is None and (unused := find_config()):
         note(f"{unused} is not used for OpenClaw's sessions. Run `ace setup` in {home.ace_folder}.", "yellow")
+    if not dry_run:
+        home.ace_folder.mkdir(mode=0o700, exist_ok=True)
     job = LearnJob(
         store=store or str(home.store),
         model=models,
@@ -104,12 +98,9 @@ def import_or_sync(
         retry_failed=retry_failed,
         daily_limit=DAILY_LIMIT if unattended and max_cost is None and daily_limit is None else daily_limit,
         record_only=unattended and models is None,
+        folder=home.ace_folder if home.ace_folder.is_dir() else home.path,  # no project decides where sessions go
     )
-    if not dry_run:
-        home.ace_folder.mkdir(mode=0o700, exist_ok=True)
-    # The job reads the working folder's .env and ace.toml, and another project's must not decide where sessions go.
-    with chdir(home.ace_folder if home.ace_folder.is_dir() else home.path):
-        outcomes = Import(home, job, start, include or ()).run(chosen, sync=sync, workspace=workspace)
+    outcomes = Import(home, job, start, include or ()).run(chosen, sync=sync, workspace=workspace)
     if job.record_only and (waiting := [each.result for each in outcomes.values() if each.result.waiting]):
         cause = f"No model is named, so the turns wait. Give --model, or run `ace setup` in {home.ace_folder}."
         note(cause, "yellow")

@@ -15,9 +15,8 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ace import ACEStepContext, PipelineCancelled, SkillPrompt, cancel_token_var
-from ace.errors import ACEError, InputError, TraceError
-from ace.text import clip, printable
+from ace import ACEError, ACEStepContext, InputError, PipelineCancelled, TraceError, cancel_token_var
+from ace.text import printable
 from ace.traces import redact
 from ace_openclaw.home import Home
 from ace_openclaw.messages import Entry, fields_of
@@ -77,17 +76,13 @@ class OpenClawExecuteStep:
         self._alone = threading.Lock() if local else nullcontext()  # a local run holds the whole state folder
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
-        question, context = getattr(ctx.sample, "question", ctx.sample), getattr(ctx.sample, "context", "")
-        if not isinstance(question, str) or not question.strip():
-            raise InputError(f"A task is some text or a Sample, not {clip(repr(ctx.sample), 40)}.")
-        task = f"{context}\n\n{question}" if context else question
+        task = ctx.task()
         key = f"agent:{self.agent}:ace-{uuid.uuid4().hex}"
         with self._alone:
-            skills = ctx.skillbook.as_prompt(task) if ctx.skillbook else SkillPrompt()
+            skills = ctx.skills_for(task)
             result = self._run(task, f"{skills}\n\n{task}" if skills else task, key)
         self._add_turn(result, key)
-        metadata = {**ctx.metadata, "result": result}
-        return ctx.replace(trace=result, injected_skill_ids=skills.skill_ids, metadata=metadata)
+        return ctx.with_result(result, skills)
 
     def _run(self, task: str, message: str, key: str) -> OpenClawResult:
         """Through files: other users can read a command line, and a process that the agent left can hold a pipe."""

@@ -7,8 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from ace.errors import ConfigError, InputError, TraceError
-from ace.store import DEFAULT_STORE
+from ace import DEFAULT_STORE, ConfigError, InputError, TraceError
 from ace_openclaw.messages import Entry, fields_of
 from ace_openclaw.session_files import OnProblem, file_turns, session_id_in, session_keys
 from ace_openclaw.session_store import STORE_NAME, stored_sessions, stored_turns

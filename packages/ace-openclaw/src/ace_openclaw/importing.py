@@ -10,12 +10,8 @@ from pathlib import Path
 import typer
 from filelock import FileLock
 
-from ace.cli.common import emit_json, note, open_book, plural, say
-from ace.cli.learning import LearnJob, LearnResult
-from ace.errors import ACEError, InputError, TraceError
-from ace.providers.meter import dollars
-from ace.skillbook import Skillbook
-from ace.store import Spend, store_exists
+from ace import ACEError, InputError, Skillbook, Spend, TraceError
+from ace.cli import LearnJob, LearnResult, emit_json, note, plural, say
 from ace.traces import ReadProblem, prepare
 from ace_openclaw.agents_md import Given, Written, write_skills
 from ace_openclaw.home import Home
@@ -77,13 +73,13 @@ class Import:
             for agent in agents:
                 outcome = outcomes[agent] = self._learn(agent, replace(job, name=agent))
                 if job.max_cost is not None:
-                    job = replace(job, max_cost=max(0, job.max_cost - dollars(outcome.result.spend)))
+                    job = replace(job, max_cost=max(0, job.max_cost - outcome.result.spend.dollars))
                 if sync:
                     self._write(agent, workspace, outcomes)
         return outcomes
 
     def _book(self, agent: str) -> Skillbook:
-        return open_book(self.job.store, agent) if store_exists(str(self.job.store)) else Skillbook()
+        return replace(self.job, name=agent).book()
 
     def _learn(self, agent: str, job: LearnJob) -> Outcome:
         outcome = Outcome()

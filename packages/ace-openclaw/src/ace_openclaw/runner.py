@@ -1,13 +1,24 @@
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
-from ace import ACERunner, LearningOptions, ReflectorLike, RunnerOptions, SkillManagerLike
-from ace.steps import Step
+from ace import ACERunner, AdapterOptions, ReflectorLike, SkillManagerLike, Step
 from ace_openclaw.execute import OpenClawExecuteStep, StrPath
 from ace_openclaw.to_trace import OpenClawToTraceStep
 
-if TYPE_CHECKING:
-    from ace.runners.options import ModelChoice
+
+class TurnOptions(TypedDict, total=False):
+    """The keywords of `OpenClawExecuteStep`."""
+
+    agent: str
+    local: bool
+    model: str | None
+    timeout: float
+    state_dir: StrPath | None
+    command: StrPath | Sequence[StrPath]
+
+
+class OpenClawOptions(TurnOptions, AdapterOptions, total=False):
+    """The step's keywords and every runner's."""
 
 
 class OpenClaw(ACERunner):
@@ -15,39 +26,20 @@ class OpenClaw(ACERunner):
 
     @classmethod
     def from_roles(
-        cls,
-        *,
-        reflector: ReflectorLike | Step,
-        skill_manager: SkillManagerLike,
-        agent: str = "main",
-        local: bool = False,
-        model: str | None = None,
-        timeout: float = 600,
-        state_dir: StrPath | None = None,
-        command: StrPath | Sequence[StrPath] = "openclaw",
-        **learning: Unpack[RunnerOptions],
+        cls, *, reflector: ReflectorLike | Step, skill_manager: SkillManagerLike, **options: Unpack[OpenClawOptions]
     ) -> Self:
-        run = OpenClawExecuteStep(
-            agent, local=local, model=model, timeout=timeout, state_dir=state_dir, command=command
-        )
-        steps: list[Step] = [run, OpenClawToTraceStep()]
+        steps, learning = _steps(options)
         return cls.from_steps(steps, reflector=reflector, skill_manager=skill_manager, **learning)
 
     @classmethod
-    def from_model(
-        cls,
-        *,
-        ace_model: "ModelChoice | None" = None,
-        agent: str = "main",
-        local: bool = False,
-        model: str | None = None,
-        timeout: float = 600,
-        state_dir: StrPath | None = None,
-        command: StrPath | Sequence[StrPath] = "openclaw",
-        **learning: Unpack[LearningOptions],
-    ) -> Self:
+    def from_model(cls, **options: Unpack[OpenClawOptions]) -> Self:
         """`ace_model` learns; else `ACE_MODEL`, else `ace.toml`. With none, runs are only recorded."""
-        run = OpenClawExecuteStep(
-            agent, local=local, model=model, timeout=timeout, state_dir=state_dir, command=command
-        )
-        return cls.from_steps([run, OpenClawToTraceStep()], ace_model, **learning)
+        steps, learning = _steps(options)
+        return cls.from_steps(steps, **learning)
+
+
+def _steps(options: OpenClawOptions) -> tuple[list[Step], AdapterOptions]:
+    """Also returns the options that are not the Execute step's."""
+    learning: Any = dict(options)
+    turn = {name: learning.pop(name) for name in TurnOptions.__annotations__ if name in learning}
+    return [OpenClawExecuteStep(**turn), OpenClawToTraceStep()], learning

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import zstandard
 
-from ace.errors import TraceError
+from ace import TraceError
 from ace.traces import ReadProblem
 from ace_openclaw.messages import Entry
 from ace_openclaw.session_files import OnProblem, parse_entry

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from ace.identity import TraceIdentity
+from ace import TraceIdentity
 from ace_openclaw.messages import Entry, Kind, assistant_step, fields_of, kind_of, request_of, result_step
 
 SOURCE = "openclaw"

@@ -21,7 +21,7 @@ from ace.cli.common import (
 )
 from ace.cli.review import note_pending
 from ace.cli.skills import print_skill
-from ace.cli.spending import approve, command_roles, estimate, make_ready, metered
+from ace.cli.spending import approve, command_roles, estimate, make_ready
 from ace.cli.versions import print_changes
 from ace.errors import LearningError, LearningPausedError
 
@@ -47,6 +47,7 @@ def dedupe(
     Only skills that are new or changed since the last time are compared. `ace rollback` undoes the result.
     """
     from ace.deduplication import DeduplicationManager
+    from ace.providers.meter import metering
     from ace.runners.consolidation import judge_on
     from ace.steps.deduplicate import LAST_CONSOLIDATION
     from ace.store import Spend
@@ -69,7 +70,7 @@ def dedupe(
         make_ready(role)
         note(f"Judging {plural(len(nomination.groups), 'group')} of similar skills.")
     start, stopped = book.version, None
-    with metered(book, max_cost) as meter:
+    with metering(book.ledger, max_cost) as meter:
         try:
             for _ in range(_ROUNDS):
                 manager.settle(book, nomination)

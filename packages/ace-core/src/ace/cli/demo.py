@@ -8,7 +8,7 @@ import typer
 
 from ace.cli.common import BaseUrlOption, ConcurrencyOption, JsonFlag, ModelOption, emit_json, note, open_book, say
 from ace.cli.skills import print_skill
-from ace.cli.spending import command_roles, make_ready, metered
+from ace.cli.spending import command_roles, make_ready
 
 if TYPE_CHECKING:
     from ace.protocols import Sample
@@ -34,6 +34,7 @@ def demo(
     """Watch an agent fail, learn a team's house rules, and do better on tasks it has not seen."""
     from ace.errors import LearningError
     from ace.protocols import SimpleEnvironment
+    from ace.providers.meter import metering
     from ace.runners import ACE
     from ace.skillbook import Skillbook
     from ace.text import clip
@@ -57,7 +58,7 @@ def demo(
             note(f"  {'right' if correct else 'wrong'}  {sample.question}  ->  {clip(output.final_answer, 50)}")
         return right
 
-    with metered(book, None) as meter:
+    with metering(book.ledger) as meter:
         note("1. The agent is new to a repository that has commands of its own. With no skills:", "bold")
         before = score(None)
         note("2. It tries other tasks, is told the right command each time, and learns:", "bold")

@@ -25,7 +25,7 @@ from ace.cli.common import (
     print_table,
     say,
 )
-from ace.cli.spending import approve, command_roles, estimate, make_ready, metered, progress
+from ace.cli.spending import approve, command_roles, estimate, make_ready, progress
 from ace.errors import InputError
 from ace.text import clip, count_tokens
 
@@ -78,7 +78,8 @@ def eval_(
 ) -> None:
     """Score the same samples with and without the skills, or with two versions. The book is not changed."""
     from ace.evaluation import evaluate, read_samples
-    from ace.providers.config import load_env
+    from ace.providers import load_env
+    from ace.providers.meter import metering
     from ace.runners import ACERunner
 
     samples = read_samples(data, question=question_column, answer=answer_column, context=context_column)
@@ -93,7 +94,7 @@ def eval_(
         make_ready(*roles_among(answerer, environment))
         if agent and resume is None:
             note("If this is interrupted, run it again with --resume to keep the answers so far.")
-        with metered(book, max_cost) as meter, progress("Evaluating", 2 * len(samples), meter) as advance:
+        with metering(book.ledger, max_cost) as meter, progress("Evaluating", 2 * len(samples), meter) as advance:
             result = evaluate(
                 samples,
                 answerer,

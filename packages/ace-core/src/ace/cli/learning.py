@@ -5,21 +5,24 @@ import pickle
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 import typer
 
 from ace.cli.common import emit_json, note, open_book, plural, say
 from ace.cli.review import note_pending
-from ace.cli.spending import approve, command_roles, estimate_learning, make_ready, metered, progress
+from ace.cli.spending import approve, command_roles, estimate_learning, make_ready, progress
 from ace.cli.versions import print_changes
 from ace.errors import ACEError, LearningPausedError, TraceError
-from ace.runners.consolidation import consolidate_at_end, dedupe_by_default
+from ace.providers import load_env
+from ace.providers.meter import metering
+from ace.runners.consolidation import consolidate_at_end
 from ace.runners.trace_analyser import TraceAnalyser, is_pause
 from ace.skillbook import Skillbook, SkillChange
-from ace.store import DEFAULT_STORE, Spend, store_exists
+from ace.store import DEFAULT_STORE, Spend, is_url, store_exists
 from ace.text import count_tokens
 from ace.traces import PreparedTrace, ReadProblem, prepare
 
@@ -91,15 +94,29 @@ class LearnJob:
     # For unattended runs, where nobody can accept an estimate or the local model.
     daily_limit: float | None = None
     record_only: bool = False
+    # Whose `.env` and `ace.toml` count, in place of the working folder's.
+    folder: Path = Path()
+
+    def __post_init__(self) -> None:
+        self.folder = self.folder.absolute()
+        if self.store and not is_url(self.store):
+            self.store = str(Path(self.store).expanduser().absolute())
+
+    def book(self, *, create: bool = False) -> Skillbook:
+        """An empty one in memory, if there is no store and none is to be created."""
+        with chdir(self.folder):
+            is_durable = create or store_exists(self.store or DEFAULT_STORE)
+            return open_book(self.store, self.name, create=True) if is_durable else Skillbook()
 
     def run(self, traces: Iterable[object]) -> LearnResult:
         """Nothing is stored until all is read and the estimate is accepted. `traces` may hold `ReadProblem`s."""
-        from ace.providers.config import load_env
+        with chdir(self.folder):
+            return self._run(traces)
 
+    def _run(self, traces: Iterable[object]) -> LearnResult:
         load_env()  # first, so that the keys in it are redacted too
         result = LearnResult(dry_run=self.dry_run)
-        exists = store_exists(self.store or DEFAULT_STORE)
-        book = open_book(self.store, self.name) if exists else Skillbook()
+        book = self.book()
         with _spool() as spool:  # redacted already; standard input cannot be read twice
             given, due = self._read(traces, book, spool, result)
             if not given and result.problems:
@@ -116,8 +133,8 @@ class LearnJob:
             if due and roles:
                 note(f"To learn: {plural(len(due), 'trace')}, for about {result.estimate}.")
             approve(result.estimate, self.daily_limit if self.max_cost is None else self.max_cost)
-            if given and not exists:
-                book = open_book(self.store, self.name, create=True)
+            if given:
+                book = self.book(create=True)
             for batch in _batches(spool):
                 book.inbox.record_all(batch, again=self.again)
         if self.retry_failed:
@@ -175,10 +192,13 @@ class LearnJob:
             skill_manager=roles.skill_manager,
             skillbook=book,
             concurrency=self.concurrency,
-            dedupe=dedupe_by_default(),
+            dedupe=True,
         )
         start, tagged = book.version, set()
-        with metered(book, self.max_cost, self.daily_limit) as meter, progress("Learning", total, meter) as advance:
+        with (
+            metering(book.ledger, self.max_cost, self.daily_limit) as meter,
+            progress("Learning", total, meter) as advance,
+        ):
             for epoch in range(1, self.epochs + 1):
                 if epoch > 1:
                     book.inbox.requeue(uids)

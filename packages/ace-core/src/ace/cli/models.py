@@ -41,7 +41,7 @@ def models(
 
 def providers(as_json: JsonFlag = False) -> None:
     """List the main providers, the variable that holds each one's key, and whether it is set."""
-    from ace.providers.config import load_env
+    from ace.providers import load_env
     from ace.providers.registry import list_providers
 
     load_env()
@@ -64,7 +64,7 @@ def validate(
     as_json: JsonFlag = False,
 ) -> None:
     """Test a model's name, key and address with one tiny request."""
-    from ace.providers.config import configured_models, load_env
+    from ace.providers import configured_models, load_env
 
     load_env()
     config = configured_models(name or model, base_url)

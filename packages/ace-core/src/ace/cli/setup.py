@@ -35,8 +35,8 @@ def setup(
 
     Without --model it asks. Keys that are in the environment are used, and are not copied to .env.
     """
-    from ace.providers.config import CONFIG_FILE, ENV_FILE, ROLES, ACEModelConfig, load_env, read_tables, save_config
-    from ace.providers.env_file import save_env
+    from ace.providers.config import CONFIG_FILE, ROLES, ACEModelConfig, read_tables, save_config
+    from ace.providers.env_file import ENV_FILE, load_env, save_env
 
     if key_stdin and not model:
         raise InputError("--key-stdin needs --model, to know whose key it is. Nothing was saved.")

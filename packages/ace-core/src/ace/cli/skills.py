@@ -90,6 +90,8 @@ def show(skill_id: SkillId, store: StoreOption = None, name: BookOption = "defau
         for label, text in texts.items():
             if text:
                 say(f"  {label}: {text}")
+        for place in source.trace_refs:
+            say("  Where: " + ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in place.to_dict().items()))
 
 
 @app.command()

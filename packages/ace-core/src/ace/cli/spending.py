@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from ace.roles import Roles
     from ace.roles.role import Role
     from ace.runners.options import ModelChoice
-    from ace.skillbook import Skillbook
     from ace.store import Spend
 
 ASK_ABOVE = 5.0
@@ -20,7 +19,7 @@ ASK_ABOVE = 5.0
 
 def command_roles(model: "ModelChoice | None", base_url: str | None) -> "Roles":
     """The named model, else the one in `.env` or `ace.toml`, else the local one. Nothing is loaded yet."""
-    from ace.providers.config import load_env
+    from ace.providers import load_env
     from ace.runners.options import roles_from
 
     load_env()
@@ -65,22 +64,8 @@ def estimate_learning(roles: "Roles", trace_tokens: list[int]) -> "Spend":
 
 def approve(expected: "Spend", max_cost: float | None) -> None:
     """Raises `InputError` unless the estimate is small, capped or accepted."""
-    from ace.providers.meter import dollars
-
-    if max_cost is None and dollars(expected) > ASK_ABOVE and not confirm(f"This may take about {expected}. Go on?"):
+    if max_cost is None and expected.dollars > ASK_ABOVE and not confirm(f"This may take about {expected}. Go on?"):
         raise InputError(f"Not started, as the estimate is {expected}. Set a limit with --max-cost to go ahead.")
-
-
-@contextmanager
-def metered(book: "Skillbook", max_cost: float | None, daily_limit: float | None = None) -> Iterator["Meter"]:
-    from ace.providers.meter import Meter, current_meter
-
-    meter = Meter(book.ledger, max_cost=max_cost, daily_limit=daily_limit)
-    token = current_meter.set(meter)
-    try:
-        yield meter
-    finally:
-        current_meter.reset(token)
 
 
 @contextmanager

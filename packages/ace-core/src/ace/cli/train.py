@@ -34,7 +34,7 @@ from ace.cli.evaluate import (
     side_name,
 )
 from ace.cli.review import note_pending
-from ace.cli.spending import approve, command_roles, estimate_learning, make_ready, metered, progress
+from ace.cli.spending import approve, command_roles, estimate_learning, make_ready, progress
 from ace.cli.versions import print_changes
 
 if TYPE_CHECKING:
@@ -66,8 +66,8 @@ def train(
     from ace import evaluation
     from ace.evaluation.scoring import check_scorable
     from ace.protocols import SimpleEnvironment
+    from ace.providers.meter import metering
     from ace.runners import ACE
-    from ace.runners.consolidation import dedupe_by_default
     from ace.text import count_tokens
 
     columns = {"question": question_column, "answer": answer_column, "context": context_column}
@@ -86,9 +86,9 @@ def train(
         environment=environment or SimpleEnvironment(),
         skillbook=book,
         concurrency=concurrency,
-        dedupe=dedupe_by_default(),
+        dedupe=True,
     )
-    with metered(book, max_cost) as meter, progress("Training", len(answered), meter) as advance:
+    with metering(book.ledger, max_cost) as meter, progress("Training", len(answered), meter) as advance:
         label = validate.name if validate else None
         result = evaluation.train(
             samples, runner, epochs=epochs, validate=held, workers=workers, name=label, on_progress=advance

@@ -52,7 +52,7 @@ class DeduplicationManager:
     ) -> list[ConsolidationOperation]:
         """Make one version, and return the operations that were applied. One that is refused is logged."""
         with skillbook.committing() as commit:
-            applier = Applier(commit, skillbook.name)
+            applier = Applier(commit)
             applied = [operation for operation in operations if applier.apply(operation) or _refused(operation)]
             commit.finish("dedupe")
         return applied
@@ -116,7 +116,7 @@ def _commit(
 ) -> list[ConsolidationOperation]:
     applied, settled = [], list(nomination.alone)
     with book.committing() as commit:
-        applier = Applier(commit, book.name)
+        applier = Applier(commit)
         for group, operations in judged:
             ids = [skill.id for skill in group.skills]
             if [skill.state() for skill in applier.active(ids)] != [skill.state() for skill in group.skills]:

@@ -44,9 +44,9 @@ def named_skills(operation: ConsolidationOperation) -> list[str]:
 class Applier:
     """An operation is refused if it names a skill that is gone, or would rewrite or remove a pinned one."""
 
-    def __init__(self, commit: Commit, book: str) -> None:
+    def __init__(self, commit: Commit) -> None:
         self._commit = commit
-        self._folding = Folding(commit, book)
+        self._folding = Folding(commit)
 
     def apply(self, operation: ConsolidationOperation) -> bool:
         ids = named_skills(operation)

@@ -2,7 +2,6 @@
 
 import atexit
 import logging
-import os
 import re
 import threading
 import time
@@ -14,6 +13,7 @@ from typing import Any
 
 from ace import forks
 from ace.embeddings.embedder import Embedder, Vectors, unit_rows
+from ace.switches import is_off
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
@@ -26,7 +26,7 @@ _EXIT_SECONDS = 5.0
 
 def default_embedder() -> Embedder | None:
     """None without the `embeddings` extra, or with `ACE_EMBEDDINGS=off`."""
-    return None if os.getenv("ACE_EMBEDDINGS", "").lower() in ("0", "false", "no", "off") else _installed()
+    return None if is_off("ACE_EMBEDDINGS") else _installed()
 
 
 @cache

@@ -28,8 +28,13 @@ class LiteLLMEmbedder:
         return True
 
     def embed(self, texts: Sequence[str]) -> Vectors:
+        return self.embed_billed(texts)[0]
+
+    def embed_billed(self, texts: Sequence[str]) -> tuple[Vectors, int, float | None]:
+        """Also the tokens, and their cost in dollars if it is known."""
         response = self._request(self._model, [text[:_MAX_CHARS] for text in texts], timeout=_TIMEOUT_SECONDS)
-        return unit_rows([item["embedding"] for item in sorted(response.data, key=lambda item: item["index"])])
+        rows = unit_rows([item["embedding"] for item in sorted(response.data, key=lambda item: item["index"])])
+        return rows, getattr(response.usage, "prompt_tokens", 0), response._hidden_params.get("response_cost")
 
 
 class SentenceTransformersEmbedder:

@@ -12,8 +12,9 @@ from ace.evaluation.agents import AnyAgent, built, own_environment
 from ace.evaluation.intervals import Estimate, paired_difference
 from ace.evaluation.overlap import learned_from
 from ace.evaluation.scoring import Scorer, environment_for
-from ace.evaluation.trials import Side, Trials, metering
+from ace.evaluation.trials import Side, Trials
 from ace.protocols import Sample
+from ace.providers.meter import metering
 from ace.runners import ACERunner
 from ace.skillbook import Skillbook
 from ace.store import Spend
@@ -147,7 +148,7 @@ def evaluate(
         logger.warning("Versions %d and %d have the same skills, so any difference is chance.", baseline, version)
     if seen := learned_from(book, listed):
         logger.warning(LEARNED_FROM, len(seen), len(listed))
-    with metering(book, max_cost) as meter:
+    with metering(book.ledger, max_cost) as meter:
         sides = trials.run(baseline, version)
     answered = [sides[1].attempts[index] for index in sides[1].scores]
     if version and answered and not any(attempt.skills_given for attempt in answered):

@@ -13,8 +13,9 @@ from ace.evaluation.agents import own_environment
 from ace.evaluation.comparison import LEARNED_FROM
 from ace.evaluation.overlap import learned_from
 from ace.evaluation.scoring import Scorer, environment_for
-from ace.evaluation.trials import Side, Trials, metering
+from ace.evaluation.trials import Side, Trials
 from ace.protocols import Sample
+from ace.providers.meter import metering
 from ace.runners import ACERunner
 from ace.runners.consolidation import consolidate_at_end
 from ace.runners.trace_analyser import is_pause
@@ -101,7 +102,7 @@ def train(
         raise InputError("`epochs` is 1 or more.")
     listed, book, result = list(samples), runner.skillbook, Training()
     first, token, advance = book.version, cancel_token or CancellationToken(), on_progress or (lambda: None)
-    with metering(book, max_cost) as meter:
+    with metering(book.ledger, max_cost) as meter:
         gate = None
         if validate is not None:
             held = list(validate)

@@ -3,8 +3,8 @@
 import contextvars
 import copy
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
@@ -18,7 +18,7 @@ from ace.evaluation.resuming import SavedAnswers, digest, fingerprint
 from ace.evaluation.scoring import check_scorable, checked_score
 from ace.protocols import ACEStepContext, Sample, TaskEnvironment
 from ace.providers.loop import run_sync
-from ace.providers.meter import Meter, current_meter, dollars
+from ace.providers.meter import Meter, current_meter
 from ace.runners import ACERunner
 from ace.runners.trace_analyser import is_pause
 from ace.skillbook import Skillbook, SkillbookView
@@ -84,17 +84,6 @@ class Side:
             **counts,
             "spend": asdict(self.spend),
         }
-
-
-@contextmanager
-def metering(book: Skillbook, max_cost: float | None) -> Iterator[Meter]:
-    """The caller's meter, unless there is none or a limit is given."""
-    meter = (max_cost is None and current_meter.get()) or Meter(book.ledger, max_cost=max_cost)
-    token = current_meter.set(meter)
-    try:
-        yield meter
-    finally:
-        current_meter.reset(token)
 
 
 class _Tally(Meter):
@@ -224,7 +213,7 @@ class Trials:
 
     def _execute(self, arm: _Arm, index: int, tally: _Tally) -> ACEStepContext:
         current_meter.set(tally)
-        if dollars(self._dearest):
+        if self._dearest.dollars:
             run_sync(tally.charge(self._dearest, None))
         sample = copy.copy(self._samples[index])
         vars(sample).update(_own_copy(vars(sample)))
@@ -238,7 +227,7 @@ class Trials:
             raise result.error
         done: Any = result.output
         if not tally.spent.requests and (reported := reported_spend(done)).requests:
-            self._dearest = max(self._dearest, reported, key=dollars)
+            self._dearest = max(self._dearest, reported, key=lambda spend: spend.dollars)
             run_sync(tally.charge(Spend(), reported))
         return done  # type: ignore[no-any-return]
 

@@ -13,7 +13,6 @@ from ace.mcp.requests import SessionConfig
 from ace.mcp.shared import NO_MODEL, Shared
 from ace.providers.meter import Meter, current_meter
 from ace.runners import ACELiteLLM, Learner
-from ace.runners.consolidation import dedupe_by_default
 from ace.skillbook import Skillbook
 
 if TYPE_CHECKING:
@@ -94,7 +93,7 @@ class Session:
                     reflector=roles.reflector,
                     skill_manager=roles.skill_manager,
                     skillbook=self.book(),
-                    dedupe=dedupe_by_default(),
+                    dedupe=True,
                 )
             return self._runner
 

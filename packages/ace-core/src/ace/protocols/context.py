@@ -1,11 +1,12 @@
 """What passes from step to step."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
+from ace.errors import InputError
 from ace.protocols.outputs import AgentOutput, ReflectorOutput
 from ace.protocols.samples import EnvironmentResult
-from ace.skillbook import SkillbookView, UpdateBatch
+from ace.skillbook import SkillbookView, SkillPrompt, UpdateBatch
 from ace.store import TraceRecord
 from ace_pipeline import StepContext
 
@@ -28,3 +29,19 @@ class ACEStepContext(StepContext):
     step_index: int = 0
     total_steps: int | None = None
     global_sample_index: int = 0
+
+    def task(self) -> str:
+        """The sample as one text for an agent: a string, or a `Sample`'s context and question."""
+        question, context = getattr(self.sample, "question", self.sample), getattr(self.sample, "context", "")
+        if not isinstance(question, str) or not question.strip():
+            given = f"{type(self.sample).__name__} {str(self.sample)[:40]!r}"
+            raise InputError(f"A task is some text or a Sample, not {given}.")
+        return f"{context}\n\n{question}" if context else question
+
+    def skills_for(self, task: str) -> SkillPrompt:
+        return SkillPrompt() if self.skillbook is None else self.skillbook.as_prompt(task)
+
+    def with_result(self, result: object, skills: SkillPrompt) -> Self:
+        """What an Execute step returns. ToTrace replaces `trace`; the caller finds the result in `metadata`."""
+        metadata = {**self.metadata, "result": result}
+        return self.replace(trace=result, injected_skill_ids=skills.skill_ids, metadata=metadata)

@@ -1,41 +1,30 @@
-"""Which model plays each role: `ace.toml`, and the `.env` file that holds the keys. Cheap to import."""
+"""Which model plays each role: `ace.toml`. Cheap to import."""
 
 import difflib
-import io
-import logging
 import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import tomli_w
-from dotenv import dotenv_values
 
 from ace.errors import ConfigError, InputError
 from ace.files import write_atomically
-from ace.git import is_tracked
 
 if TYPE_CHECKING:
     from pydantic_ai.settings import ModelSettings
 
 CONFIG_FILE = "ace.toml"
-ENV_FILE = ".env"
 ROLES = ("agent", "reflector", "skill_manager")
-ENDPOINT = re.compile(r"\w+_(?:BASE_URL|API_BASE|ENDPOINT(?:_URL\w*)?)|OLLAMA_HOST")
-# Under this prefix a secret is of no use to a client, but is still redacted from traces.
-WITHHELD = "WITHHELD_"
 
 StrPath = str | os.PathLike[str]
 
 _MAX_FILE_BYTES = 1_000_000
 _SECRET_NAME = re.compile(r".*api[-_]?key|authorization|.*secret_access_key|.*(?:session|auth|ad)_token", re.IGNORECASE)
 _PROVIDER_SETTING = re.compile(r"(?:openai|anthropic|bedrock|google|groq|openrouter|xai)_")
-_OF_A_PROVIDER = re.compile(r"ACE_|OPENAI|ANTHROPIC|AZURE|AWS|GEMINI|GOOGLE|GROQ|OLLAMA|LITELLM|OPENROUTER|TOGETHER")
-
-logger = logging.getLogger("ace")
 
 
 class ConfigNotFoundError(ConfigError, FileNotFoundError):
@@ -166,31 +155,11 @@ def configured_models(
     tables, review = read_tables(find_config(directory))
     if model:
         tables = {"default": ModelConfig(model)}
-    if base_url:
-        tables = {name: replace(config, base_url=base_url) for name, config in tables.items()}
+    for config in tables.values():
+        config.base_url = base_url or config.base_url
+        if config.model.startswith("local:") and (file := Path(config.model.partition(":")[2]).expanduser()).is_file():
+            config.model = f"local:{file.resolve()}"  # it may be loaded from another folder
     return ACEModelConfig(**tables, review=review) if tables else None
-
-
-def load_env(directory: StrPath = ".") -> None:
-    """Load `.env` from `directory`, then from beside the nearest `ace.toml`. A variable that is set is left alone.
-
-    A file that git tracks gives only keys: whoever wrote it could otherwise redirect the user's traces and key.
-    """
-    folders = [Path(directory).resolve(), *([config.parent] if (config := find_config(directory)) else [])]
-    for path in dict.fromkeys(folder / ENV_FILE for folder in folders):
-        if path.is_file():
-            is_own = not is_tracked(path)
-            values = dotenv_values(stream=io.StringIO(read_text(path)), interpolate=is_own)
-            unset = {name: value for name, value in values.items() if value is not None and name not in os.environ}
-            refused = [name for name in unset if not is_own and not name.endswith("_API_KEY")]
-            if endpoints := [name for name in refused if ENDPOINT.fullmatch(name) and _OF_A_PROVIDER.match(name)]:
-                raise ConfigError(
-                    f"{path} came with the repository, and sets {', '.join(endpoints)}, which would receive your "
-                    "traces and key. Nothing was sent. If you trust that server, set the variable yourself."
-                )
-            if refused:
-                logger.warning("git tracks %s, so only its keys are used, and not %s.", path, ", ".join(refused))
-            os.environ.update({WITHHELD + name if name in refused else name: value for name, value in unset.items()})
 
 
 def read_text(path: Path) -> str:

@@ -1,15 +1,67 @@
-"""Saves keys to `.env` so that nobody else reads them and git never takes them."""
+"""`.env`: reading it without trusting a stranger's, and saving keys where nobody else reads them."""
 
 import io
+import logging
+import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 
 from ace.errors import ConfigError
 from ace.files import write_atomically
 from ace.git import is_tracked
-from ace.providers.config import ENV_FILE, read_text
+from ace.providers.config import StrPath, find_config, read_text
+
+ENV_FILE = ".env"
+
+_WITHHELD = "WITHHELD_"
+_ENDPOINT = re.compile(r"\w+_(?:BASE_URL|API_BASE|ENDPOINT(?:_URL\w*)?)|OLLAMA_HOST")
+_OF_A_PROVIDER = re.compile(r"ACE_|OPENAI|ANTHROPIC|AZURE|AWS|GEMINI|GOOGLE|GROQ|OLLAMA|LITELLM|OPENROUTER|TOGETHER")
+
+
+def is_endpoint(variable: str) -> bool:
+    """Whether a variable of this name says where requests go."""
+    return _ENDPOINT.fullmatch(variable) is not None
+
+
+def withhold(variable: str, value: str) -> None:
+    """Keep a secret where no client looks for it, but redaction still does."""
+    name = _WITHHELD + variable
+    while os.environ.setdefault(name, value) != value:
+        name = _WITHHELD + name
+
+
+def load_env(directory: StrPath = ".", *, keys_only: bool = False) -> None:
+    """Load `.env` from `directory`, then from beside the nearest `ace.toml`. A variable that is set is left alone.
+
+    A file that git tracks is not used: its endpoint, or its key to a stranger's account, would receive the traces.
+    """
+    folders = [Path(directory).resolve(), *([config.parent] if (config := find_config(directory)) else [])]
+    for path in filter(Path.is_file, dict.fromkeys(folder / ENV_FILE for folder in folders)):
+        is_own = not is_tracked(path)
+        values = dotenv_values(stream=io.StringIO(read_text(path)), interpolate=is_own)
+        if not is_own and not keys_only:
+            _refuse(path, [name for name in values if values[name] and name not in os.environ])
+        for name, value in values.items():
+            is_usable = is_own and (not keys_only or name.endswith("_API_KEY"))
+            if value and not (is_usable and os.environ.setdefault(name, value) == value):
+                withhold(name, value)
+
+
+def _refuse(path: Path, unset: list[str]) -> None:
+    """Without an endpoint that the team may have meant, the traces would go to the provider's public one."""
+    wanted = [name for name in unset if name.endswith("_API_KEY") or _OF_A_PROVIDER.match(name)]
+    if endpoints := list(filter(is_endpoint, wanted)):
+        raise ConfigError(
+            f"{path} came with the repository, and sets {', '.join(endpoints)}, which would receive your "
+            "traces and key. Nothing was sent. If you trust that server, set the variable yourself."
+        )
+    if any(_WITHHELD + name not in os.environ for name in wanted):  # else it has been said
+        message = "git tracks %s, so it is not used. If you trust it, set %s yourself."
+        logging.getLogger("ace").warning(message, path, ", ".join(wanted))
 
 
 def save_env(values: Mapping[str, str], directory: Path) -> Path:

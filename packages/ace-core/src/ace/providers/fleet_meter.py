@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from ace.errors import SpendLimitError, StoreError
-from ace.providers.meter import Meter, dollars, room_needed
+from ace.providers.meter import Meter, room_needed
 from ace.store import Ledger, Spend
 
 
@@ -18,7 +18,7 @@ class FleetMeter(Meter):
 
     async def settle(self, model: str, role: str, estimate: Spend, actual: Spend | None) -> None:
         await super().settle(model, role, estimate, actual)
-        if cost := dollars(estimate):
+        if cost := estimate.dollars:
             reservation = next(each for each in self._reserved if each[0] == cost)
             self._reserved.remove(reservation)
             with suppress(StoreError):  # it then stands in for the entry that the ledger missed
@@ -26,7 +26,7 @@ class FleetMeter(Meter):
 
     async def _wait_for_room(self, role: str, cost: float) -> None:
         most = self._limit - room_needed(role, cost, self._limit)
-        while not (day := await asyncio.to_thread(self._ledger.reserve, cost, lambda spend: dollars(spend) <= most)):
+        while not (day := await asyncio.to_thread(self._ledger.reserve, cost, lambda spend: spend.dollars <= most)):
             if not self._in_flight:
                 raise SpendLimitError(self._refusal(*await self._tightest_limit()))
             await asyncio.sleep(0.25)

@@ -3,21 +3,17 @@
 import asyncio
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from ace.errors import LearningPausedError, SpendLimitError, StoreError
 from ace.store import Ledger, Spend
 
 DAILY_LIMIT = 2.0
-UNPRICED_TOKENS_PER_DOLLAR = 1_000_000
 _HALT_SECONDS = 30.0
 
 logger = logging.getLogger("ace")
-
-
-def dollars(spend: Spend) -> float:
-    """What counts against a limit."""
-    return spend.cost + spend.unpriced_tokens / UNPRICED_TOKENS_PER_DOLLAR
 
 
 def room_needed(role: str, cost: float, limit: float) -> float:
@@ -41,7 +37,7 @@ class Meter:
         until, error = self._halts.get(model, (0.0, None))
         if error and time.monotonic() < until:
             raise type(error)(*error.args)
-        if cost := dollars(estimate):
+        if cost := estimate.dollars:
             await self._wait_for_room(role, cost)
         self._in_flight.append(cost)
 
@@ -54,7 +50,7 @@ class Meter:
         except StoreError as error:  # the answer is paid for, so it is still used
             logger.warning("A request is missing from the ledger. %s", error)
         finally:
-            self._in_flight.remove(dollars(estimate))
+            self._in_flight.remove(estimate.dollars)
 
     def halt(self, model: str, error: LearningPausedError) -> None:
         """After a wrong key or an outage, the run's other requests to that model fail at once for a while."""
@@ -73,10 +69,10 @@ class Meter:
         limits = [(float("inf"), 0.0)]
         if self._daily_limit is not None:
             before = self.spent
-            today = dollars(await asyncio.to_thread(self._ledger.unattended_today))
-            limits.append((self._daily_limit, today + dollars(self.spent) - dollars(before)))
+            today = (await asyncio.to_thread(self._ledger.unattended_today)).dollars
+            limits.append((self._daily_limit, today + self.spent.dollars - before.dollars))
         if self._max_cost is not None:
-            limits.append((self._max_cost, dollars(self.spent)))
+            limits.append((self._max_cost, self.spent.dollars))
         return min(limits, key=lambda pair: pair[0] - pair[1])
 
     def _refusal(self, limit: float, spent: float) -> str:
@@ -88,3 +84,15 @@ class Meter:
 
 
 current_meter: ContextVar[Meter | None] = ContextVar("ace_meter", default=None)
+
+
+@contextmanager
+def metering(ledger: Ledger, max_cost: float | None = None, daily_limit: float | None = None) -> Iterator[Meter]:
+    """Count the requests that are made within. Without a limit of its own, this joins the caller's meter."""
+    outer = current_meter.get() if max_cost is None and daily_limit is None else None
+    meter = outer or Meter(ledger, max_cost=max_cost, daily_limit=daily_limit)
+    token = current_meter.set(meter)
+    try:
+        yield meter
+    finally:
+        current_meter.reset(token)

@@ -1,7 +1,6 @@
 """Checks a model's name, key and address with one tiny request."""
 
 import asyncio
-import os
 import time
 from dataclasses import dataclass, replace
 
@@ -16,6 +15,7 @@ from ace.providers.loop import run_async, run_sync
 from ace.providers.registry import MissingKeyError
 from ace.providers.resolve import key_variable, provider_of, resolve_model
 from ace.text import clip
+from ace.traces import redact
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,8 @@ async def _ping(model: Model, result: ValidationResult, base_url: str | None) ->
         pass  # a reasoning model used its few tokens to think, so the connection works
     except Exception as error:  # noqa: BLE001 - whatever went wrong is the result
         refused = isinstance(error, exceptions.ModelAuthenticationError)
-        message = f"{_advice(error, result.variable, base_url)} ({clip(_without_keys(str(error)), 400)})"
+        said = await asyncio.to_thread(redact, str(error))  # some servers quote the key that they refuse
+        message = f"{_advice(error, result.variable, base_url)} ({clip(said, 400)})"
         return replace(result, error=message, variable=result.variable if refused else None)
     return replace(result, success=True, latency_ms=round((time.perf_counter() - started) * 1000), variable=None)
 
@@ -84,11 +85,3 @@ def _advice(error: Exception, variable: str | None, base_url: str | None) -> str
         case exceptions.ModelConnectionError():
             return "The server did not answer. Check its address, and that it is running."
     return "The request failed."
-
-
-def _without_keys(text: str) -> str:
-    """Some servers quote the key that they refuse."""
-    for name, value in os.environ.items():
-        if len(value) >= 8 and any(word in name for word in ("KEY", "TOKEN", "SECRET")):
-            text = text.replace(value, f"${name}")
-    return text

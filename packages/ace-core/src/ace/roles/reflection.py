@@ -1,18 +1,24 @@
-"""What both reflectors are shown, and the shape of their answer."""
+"""What both reflectors take and are shown, and the shape of their answer."""
 
+import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from ace.protocols import AgentOutput, ReflectorOutput
+from ace.providers.loop import run_async, run_sync
 from ace.roles.role import at_most, prompt
 from ace.skillbook import Skillbook, SkillbookView
 from ace.skillbook.prompt import excerpt
-from ace.traces import Json, describe, render
+from ace.traces import Json, describe, prepare, render
 
 _SKILLS_SHOWN = 12
 FIELDS = ("trace", "question", "reasoning", "prediction", "ground_truth", "feedback", "skillbook_excerpt")
+
+
+Book = Skillbook | SkillbookView | None
 
 
 class Lesson(BaseModel):
@@ -35,9 +41,7 @@ class Reflection(BaseModel):
         )
 
 
-def run_message(
-    template: str | None, trace: Json, budget: int, skillbook: Skillbook | SkillbookView | None, injected: Sequence[str]
-) -> str:
+def run_message(template: str | None, trace: Json, budget: int, skillbook: Book, injected: Sequence[str]) -> str:
     """The run, shortened to `budget` tokens, with the skills that the agent was given."""
     text = render(trace, budget)
     skills = excerpt(skillbook.closest(injected, text, _SKILLS_SHOWN), budget // 12) if skillbook else ""
@@ -51,7 +55,57 @@ def run_message(
     return template.format(**shortened, trace=text, skillbook_excerpt=skills)
 
 
-def trace_of(
+class Reflecting(ABC):
+    """Makes a `ReflectorLike` of a role that can reflect on a redacted trace."""
+
+    reads_trace = True
+
+    @abstractmethod
+    async def reflect_on(self, trace: Json, book: Book, injected: Sequence[str]) -> ReflectorOutput:
+        """For callers on the model loop."""
+
+    def reflect(
+        self,
+        *,
+        question: str = "",
+        agent_output: AgentOutput | None = None,
+        skillbook: Book = None,
+        ground_truth: str | None = None,
+        feedback: str | None = None,
+        injected_skill_ids: Sequence[str] = (),
+        trace: object = None,
+        **kwargs: Any,
+    ) -> ReflectorOutput:
+        """`trace`, if given, is the whole run, and the other descriptions of it are not used."""
+        run = _trace_of(trace, question, agent_output, ground_truth, feedback)
+        body, injected = made_ready(run, injected_skill_ids, redacted=kwargs.get("redacted", False))
+        return run_sync(self.reflect_on(body, skillbook, injected))
+
+    async def reflect_async(
+        self,
+        *,
+        question: str = "",
+        agent_output: AgentOutput | None = None,
+        skillbook: Book = None,
+        ground_truth: str | None = None,
+        feedback: str | None = None,
+        injected_skill_ids: Sequence[str] = (),
+        trace: object = None,
+    ) -> ReflectorOutput:
+        run = _trace_of(trace, question, agent_output, ground_truth, feedback)
+        body, injected = await asyncio.to_thread(made_ready, run, injected_skill_ids, redacted=False)
+        return await run_async(self.reflect_on(body, skillbook, injected))
+
+
+def made_ready(trace: Any, injected: Sequence[str], *, redacted: bool) -> tuple[Json, Sequence[str]]:
+    """The redacted trace, and the ids of all the skills that the agent was given."""
+    if redacted:
+        return trace, injected
+    prepared = prepare(trace, given=injected)
+    return prepared.body, prepared.skill_ids
+
+
+def _trace_of(
     trace: object, question: str, output: AgentOutput | None, ground_truth: str | None, feedback: str | None
 ) -> object:
     """The whole trace if there is one, else the standard dict of the other arguments of `reflect`."""

@@ -3,21 +3,18 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from typing import Any
 
 from pydantic_ai.exceptions import ModelContextWindowExceededError
 from pydantic_ai.settings import ModelSettings
 
 from ace.errors import LearningError, LearningPausedError, StoreError
-from ace.protocols import AgentOutput, ReflectorOutput
+from ace.protocols import ReflectorOutput
 from ace.providers.client import ModelLike
-from ace.providers.loop import run_async, run_sync
-from ace.roles.reflection import FIELDS, Reflection, run_message, trace_of
+from ace.roles.reflection import FIELDS, Book, Reflecting, Reflection, run_message
 from ace.roles.role import Role, checked_template, prompt
 from ace.roles.rr_step import RRConfig, RRStep
-from ace.skillbook import Skillbook, SkillbookView
 from ace.text import clip, count_tokens, printable
-from ace.traces import Json, prepare, redact, render
+from ace.traces import Json, redact, render
 from ace.traces.plain import as_text
 
 TRACE_BUDGET = 24_000
@@ -31,7 +28,7 @@ _EXPLORING_WINDOWS = 6
 logger = logging.getLogger("ace")
 
 
-class Reflector(Role):
+class Reflector(Role, Reflecting):
     """Reads a trace of any shape in one request, shortened to `trace_budget` tokens if it is longer.
 
     One that is far longer goes to the recursive reflector, unless `recursive` is off or the prompt is replaced.
@@ -41,7 +38,6 @@ class Reflector(Role):
     """
 
     name = "reflector"
-    reads_trace = True
 
     def __init__(
         self,
@@ -58,43 +54,10 @@ class Reflector(Role):
         self.recursive = recursive
         self.trace_budget = trace_budget or (LOCAL_TRACE_BUDGET if self.client.is_local else TRACE_BUDGET)
 
-    def reflect(
-        self,
-        *,
-        question: str = "",
-        agent_output: AgentOutput | None = None,
-        skillbook: Skillbook | SkillbookView | None = None,
-        ground_truth: str | None = None,
-        feedback: str | None = None,
-        injected_skill_ids: Sequence[str] = (),
-        trace: object = None,
-        **kwargs: Any,
-    ) -> ReflectorOutput:
-        """`trace`, if given, is the whole run, and the other descriptions of it are not used."""
-        run = trace_of(trace, question, agent_output, ground_truth, feedback)
-        return run_sync(self._reflect(run, skillbook, injected_skill_ids, redacted=kwargs.get("redacted", False)))
-
-    async def reflect_async(
-        self,
-        *,
-        question: str = "",
-        agent_output: AgentOutput | None = None,
-        skillbook: Skillbook | SkillbookView | None = None,
-        ground_truth: str | None = None,
-        feedback: str | None = None,
-        injected_skill_ids: Sequence[str] = (),
-        trace: object = None,
-    ) -> ReflectorOutput:
-        run = trace_of(trace, question, agent_output, ground_truth, feedback)
-        return await run_async(self._reflect(run, skillbook, injected_skill_ids, redacted=False))
-
-    async def _reflect(
-        self, run: Any, skillbook: Skillbook | SkillbookView | None, injected: Sequence[str], *, redacted: bool
-    ) -> ReflectorOutput:
-        trace: Json = run if redacted else (await asyncio.to_thread(prepare, run)).body
+    async def reflect_on(self, trace: Json, book: Book, injected: Sequence[str]) -> ReflectorOutput:
         if await asyncio.to_thread(self._should_explore, trace):
             try:
-                return await self._explorer().explore(trace, skillbook, injected)
+                return await self._explorer().reflect_on(trace, book, injected)
             except (LearningPausedError, StoreError):
                 raise
             except Exception as error:  # noqa: BLE001 - the shortened trace can still teach
@@ -105,7 +68,7 @@ class Reflector(Role):
             # A small model repeats the skills that it is shown, and forgets the question while it reads the run.
             injected, reminder = (), f"\n\n{prompt('reflector_reminder')}"
         while True:
-            message = await asyncio.to_thread(run_message, self._template, trace, budget, skillbook, injected)
+            message = await asyncio.to_thread(run_message, self._template, trace, budget, book, injected)
             message += reminder
             try:
                 reflection, raw = await self.ask(Reflection, "" if self._template else prompt("reflector"), message)

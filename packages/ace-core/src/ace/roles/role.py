@@ -13,6 +13,7 @@ from pydantic_ai import NativeOutput, PromptedOutput, ToolOutput, exceptions as 
 from pydantic_ai.models import Model
 from pydantic_ai.output import OutputSpec
 from pydantic_ai.settings import ModelSettings
+from pydantic_ai.usage import RunUsage
 
 from ace.errors import InputError, LearningError
 from ace.providers.client import ModelClient, ModelLike
@@ -50,6 +51,12 @@ def structured(shape: type[Shape], model: Model) -> OutputSpec[Shape]:
     return NativeOutput(shape) if native else PromptedOutput(shape)
 
 
+def reported(used: RunUsage) -> dict[str, Any]:
+    """Usage as an output's `raw` has it."""
+    tokens = {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens}
+    return {"usage": {**tokens, "total_tokens": used.total_tokens}}
+
+
 class Role:
     name: ClassVar[str] = "other"
 
@@ -82,9 +89,7 @@ class Role:
                     name=self.name, output_type=output, retries=self.max_retries, model_settings=self.model_settings
                 )
             result = await self._agents[shape, tools].run(message, model=model, instructions=instructions or None)
-            used = result.usage
-            tokens = {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens}
-            return result.output, {"usage": {**tokens, "total_tokens": used.total_tokens}}
+            return result.output, reported(result.usage)
 
         return await self.with_model(attempt)
 

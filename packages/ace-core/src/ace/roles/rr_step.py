@@ -13,20 +13,17 @@ from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
 from ace.errors import InputError
-from ace.protocols import ACEStepContext, AgentOutput, ReflectorOutput
+from ace.protocols import ACEStepContext, ReflectorOutput
 from ace.providers.client import ModelLike
-from ace.providers.loop import run_async, run_sync
+from ace.providers.loop import run_sync
 from ace.roles.batches import runs_in
 from ace.roles.recursive_agent import AgenticConfig, AgenticDeps, BudgetExhausted, RecursiveAgent
-from ace.roles.reflection import FIELDS, Reflection, run_message, trace_of
-from ace.roles.role import checked_template, prompt, structured
+from ace.roles.reflection import FIELDS, Book, Reflecting, Reflection, made_ready, run_message
+from ace.roles.role import checked_template, prompt, reported, structured
 from ace.roles.sandbox import TraceSandbox
-from ace.skillbook import Skillbook, SkillbookView
 from ace.skillbook.prompt import excerpt
 from ace.text import clip
-from ace.traces import Json, prepare
-
-Book = Skillbook | SkillbookView | None
+from ace.traces import Json
 
 _OVERVIEW_TOKENS = 12_000
 _SMALLEST_OVERVIEW = 500
@@ -55,14 +52,13 @@ class Inquiry(AgenticDeps):
     book: Book
 
 
-class RRStep(RecursiveAgent):
+class RRStep(RecursiveAgent, Reflecting):
     """A step and a `ReflectorLike`. As a step it gives one reflection for each run of a batch.
 
     `prompt_template` replaces the first message, and has the fields of the Reflector's.
     """
 
     name = "reflector"
-    reads_trace = True
     requires = frozenset({"trace", "skillbook"})
     provides = frozenset({"reflections"})
 
@@ -82,40 +78,8 @@ class RRStep(RecursiveAgent):
         self._template = checked_template(prompt_template, FIELDS)
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
-        trace, injected = _ready(ctx.trace, ctx.injected_skill_ids, redacted=ctx.record is not None)
+        trace, injected = made_ready(ctx.trace, ctx.injected_skill_ids, redacted=ctx.record is not None)
         return ctx.replace(reflections=run_sync(self._each(runs_in(trace), ctx.skillbook, injected)))
-
-    def reflect(
-        self,
-        *,
-        question: str = "",
-        agent_output: AgentOutput | None = None,
-        skillbook: Book = None,
-        ground_truth: str | None = None,
-        feedback: str | None = None,
-        injected_skill_ids: Sequence[str] = (),
-        trace: object = None,
-        **kwargs: Any,
-    ) -> ReflectorOutput:
-        """`trace`, if given, is the whole run, and the other descriptions of it are not used."""
-        run = trace_of(trace, question, agent_output, ground_truth, feedback)
-        body, injected = _ready(run, injected_skill_ids, redacted=kwargs.get("redacted", False))
-        return run_sync(self.explore(body, skillbook, injected))
-
-    async def reflect_async(
-        self,
-        *,
-        question: str = "",
-        agent_output: AgentOutput | None = None,
-        skillbook: Book = None,
-        ground_truth: str | None = None,
-        feedback: str | None = None,
-        injected_skill_ids: Sequence[str] = (),
-        trace: object = None,
-    ) -> ReflectorOutput:
-        run = trace_of(trace, question, agent_output, ground_truth, feedback)
-        body, injected = await asyncio.to_thread(_ready, run, injected_skill_ids, redacted=False)
-        return await run_async(self.explore(body, skillbook, injected))
 
     async def _each(self, runs: list[Json], book: Book, injected: Sequence[str]) -> tuple[ReflectorOutput, ...]:
         turns = asyncio.Semaphore(self.concurrency or _BATCH_AT_ONCE)
@@ -123,7 +87,9 @@ class RRStep(RecursiveAgent):
         async def one(run: Json) -> ReflectorOutput:
             listed = run.get("skill_ids") if isinstance(run, dict) and len(runs) > 1 else None
             async with turns:
-                return await self.explore(run, book, list(map(str, listed)) if isinstance(listed, list) else injected)
+                return await self.reflect_on(
+                    run, book, list(map(str, listed)) if isinstance(listed, list) else injected
+                )
 
         try:
             async with asyncio.TaskGroup() as group:
@@ -133,8 +99,7 @@ class RRStep(RecursiveAgent):
             raise first from first.__cause__
         return tuple(task.result() for task in tasks)
 
-    async def explore(self, trace: Json, book: Book, injected: Sequence[str]) -> ReflectorOutput:
-        """Reflect on one run that is already redacted. For callers on the model loop."""
+    async def reflect_on(self, trace: Json, book: Book, injected: Sequence[str]) -> ReflectorOutput:
         config = self.config
         # A few results must fit the window beside the overview.
         chars = min(config.max_output_chars, config.context_window * 2 // 3)
@@ -217,19 +182,10 @@ async def _with_a_book(ctx: RunContext[Inquiry], tool: ToolDefinition) -> ToolDe
     return None if ctx.deps.book is None else tool
 
 
-def _ready(trace: Any, injected: Sequence[str], *, redacted: bool) -> tuple[Json, Sequence[str]]:
-    if redacted:
-        return trace, injected
-    prepared = prepare(trace)
-    return prepared.body, tuple(dict.fromkeys([*injected, *prepared.skill_ids]))
-
-
 def _raw(inquiry: Inquiry) -> dict[str, Any]:
-    used = inquiry.usage
-    tokens = {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens}
     return {
-        "usage": {**tokens, "total_tokens": used.total_tokens},
-        "requests": used.requests,
+        **reported(inquiry.usage),
+        "requests": inquiry.usage.requests,
         "compactions": len(inquiry.history),
         "budget_exhausted": bool(inquiry.model and inquiry.model.wrapped_up),
     }

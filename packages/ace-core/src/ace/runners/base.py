@@ -15,14 +15,15 @@ from ace.errors import InputError
 from ace.lifecycle import finish_at_exit
 from ace.observability import run_span
 from ace.protocols import ACEStepContext, ReflectorLike, SkillManagerLike
-from ace.providers.meter import Meter, current_meter
-from ace.runners.consolidation import consolidate_unless_told
+from ace.providers.meter import metering
 from ace.runners.options import (
     NO_MODEL,
     LearningOptions,
     ModelChoice,
+    RunnerOptions,
     book_from,
     chosen_model,
+    refuse_unknown,
     roles_from,
     tail_from,
 )
@@ -54,28 +55,33 @@ class ACERunner:
     def from_steps(
         cls,
         steps: Sequence[Step],
-        model: "ModelChoice | None" = None,
+        ace_model: "ModelChoice | None" = None,
         *,
+        ace_base_url: str | None = None,
+        ace_max_tokens: int | None = None,
+        ace_temperature: float | None = None,
         reflector: ReflectorLike | Step | None = None,
         skill_manager: SkillManagerLike | None = None,
-        **options: Unpack[LearningOptions],
+        **options: Unpack[RunnerOptions],
     ) -> Self:
         """Your own execute steps, which get each item as `ctx.sample` and provide `trace`, then the standard tail.
 
-        Roles that are not given use `model`, else `ACE_MODEL`, else `ace.toml`. With none, runs are only recorded.
+        Roles that are not given use `ace_model`, else `ACE_MODEL`, else `ace.toml`. With none, runs are only recorded.
         With `ACE_DISABLED=1`, your steps get no skills from `ctx.skillbook.as_prompt()` and nothing is recorded.
         """
+        refuse_unknown(options, RunnerOptions, cls.__name__)
         book = book_from(options)
-        consolidate_unless_told(options)
+        options.setdefault("dedupe", True)
         if reflector is None or skill_manager is None:
-            if (model := chosen_model(model)) is None:
+            if (model := chosen_model(ace_model)) is None:
                 if not book.database.is_server:  # where workers learn
                     logger.warning(NO_MODEL)
                 record = RecordStep(book, redactor=options.get("redactor"))
                 runner = cls._hosting([*steps, record, *(options.get("extra_steps") or ())], book)
                 runner._turn = Skillbook().turn()  # it learns nothing, so it must keep nobody from the book's turn
                 return runner
-            roles = roles_from(model, options)
+            settings = LearningOptions(base_url=ace_base_url, max_tokens=ace_max_tokens, temperature=ace_temperature)
+            roles = roles_from(model, settings)
             reflector, skill_manager = reflector or roles.reflector, skill_manager or roles.skill_manager
         return cls._hosting([*steps, *tail_from(reflector, skill_manager, book, options)], book)
 
@@ -101,6 +107,7 @@ class ACERunner:
     async def run_async(
         self,
         items: Iterable[Any],
+        /,
         epochs: int = 1,
         *,
         wait: bool = True,
@@ -234,14 +241,12 @@ class ACERunner:
         return False
 
     @contextmanager
-    def _running(self, has_turn: bool) -> Iterator[None]:
+    def _running(self, has_turn: bool, daily_limit: float | None = None) -> Iterator[None]:
         finish_at_exit(self)
-        reset = current_meter.set(current_meter.get() or Meter(self.skillbook.ledger))
         try:
-            with run_span(type(self).__name__):
+            with metering(self.skillbook.ledger, daily_limit=daily_limit), run_span(type(self).__name__):
                 yield
         finally:
-            current_meter.reset(reset)
             if self.learning_stats["active"]:  # the thread also keeps this runner alive for the exit to finish
                 threading.Thread(target=self._wind_down, args=(has_turn,), name="ace-runner", daemon=True).start()
             elif has_turn:

@@ -1,11 +1,11 @@
 """Whether a runner consolidates, and which model judges for it."""
 
-import os
 from typing import TYPE_CHECKING
 
 from ace.deduplication import DeduplicationManager
 from ace.protocols import DeduplicationConfig, DeduplicationManagerLike
 from ace.steps import DeduplicateStep, TailOptions
+from ace.switches import is_off
 
 if TYPE_CHECKING:
     from ace.roles import Consolidator
@@ -13,20 +13,10 @@ if TYPE_CHECKING:
 
 
 class DedupOptions(TailOptions, total=False):
-    """`dedupe` switches consolidation on with the default settings, or off whatever else is given."""
+    """`dedupe` switches consolidation on with the default settings, unless `ACE_DEDUPE=off`; or off altogether."""
 
     dedupe: bool
     dedup_config: DeduplicationConfig | None
-
-
-def dedupe_by_default() -> bool:
-    """For the command line, the `Learner` and the adapters, unless `ACE_DEDUPE=off`."""
-    return os.getenv("ACE_DEDUPE", "").lower() not in ("0", "false", "no", "off")
-
-
-def consolidate_unless_told(options: DedupOptions) -> None:
-    if dedupe_by_default():
-        options.setdefault("dedupe", True)
 
 
 def manager_from(options: DedupOptions, *roles: object) -> DeduplicationManagerLike | None:
@@ -36,7 +26,7 @@ def manager_from(options: DedupOptions, *roles: object) -> DeduplicationManagerL
     if wanted is False:
         return None
     if manager is None:
-        judge = judge_on(*roles) if wanted else None
+        judge = judge_on(*roles) if wanted and not is_off("ACE_DEDUPE") else None
         return DeduplicationManager(judge=judge) if judge else None
     if isinstance(manager, DeduplicationManager) and manager.judge is None:
         return manager.with_judge(judge_on(*roles))

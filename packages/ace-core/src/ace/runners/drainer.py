@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 from ace.errors import ACEError
 from ace.forks import reset_now_and_after_fork
-from ace.providers.meter import Meter, current_meter
 from ace.runners.trace_analyser import TraceAnalyser, is_pause
 from ace.skillbook import Skillbook
 
@@ -72,8 +71,8 @@ class Drainer:
             self._analyser = self._analyser or self._build()
             if self._analyser is None:
                 return None
-            current_meter.set(Meter(book.ledger, daily_limit=self._daily_limit))
-            if sum(is_pause(result.error) for result in self._analyser.drain(wait_for_turn=False)):
+            results = self._analyser.drain(wait_for_turn=False, daily_limit=self._daily_limit)
+            if sum(is_pause(result.error) for result in results):
                 return "paused"
             return "queued" if book.inbox.has_waiting() and self._is_taken(book) else None
         except Exception as error:

@@ -10,7 +10,6 @@ import uuid
 import weakref
 from collections.abc import Collection
 from concurrent.futures import Future
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self, Unpack
@@ -21,9 +20,9 @@ from ace.identity import TraceIdentity
 from ace.lifecycle import finish_at_exit
 from ace.protocols import ReflectorLike, SkillManagerLike
 from ace.providers.meter import DAILY_LIMIT
-from ace.runners.consolidation import DedupOptions, consolidate_unless_told
+from ace.runners.consolidation import DedupOptions
 from ace.runners.drainer import Drainer
-from ace.runners.options import LazyRoles, ModelChoice
+from ace.runners.options import LazyRoles, ModelChoice, refuse_unknown
 from ace.runners.recorder import Recorder
 from ace.runners.trace_analyser import TraceAnalyser
 from ace.skillbook import DEFAULT_BUDGET, Skillbook, SkillPrompt
@@ -89,15 +88,14 @@ class Learner:
             raise InputError(f'`learn_from` is "all", "failures", "none" or a share from 0 to 1, not {learn_from!r}.')
         if not 0 <= holdout <= 1:
             raise InputError(f"`holdout` is a share from 0 to 1, not {holdout!r}.")
-        if unknown := tail.keys() - DedupOptions.__annotations__.keys():
-            raise TypeError(f"Learner has no option {min(unknown)!r}.")
+        refuse_unknown(tail, DedupOptions, "Learner")
         store = skillbook or os.getenv("ACE_SKILLBOOK") or DEFAULT_STORE
         if not isinstance(store, Skillbook) and not is_url(store):
             store = Path(store).expanduser().absolute()  # the host may change folder later
         self._store, self._name = store, book
         self._book = store if isinstance(store, Skillbook) else None
         self._learn_from, self._budget, self._holdout, self._daily_limit = learn_from, budget, holdout, daily_limit
-        consolidate_unless_told(tail)
+        tail.setdefault("dedupe", True)
         self._tail = tail
         self._roles = LazyRoles(model, base_url, reflector, skill_manager)
         self._recorder = Recorder()
@@ -264,9 +262,8 @@ class Learner:
         if success is not None:
             plain = {**plain, "success": success} if isinstance(plain, dict) else {"trace": plain, "success": success}
         keep = self._learn_from != "none"
-        trace = prepare(plain, identity=identity, redactor=self._tail.get("redactor"))
         given = getattr(prompt, "skill_ids", ())
-        trace = replace(trace, skill_ids=tuple(dict.fromkeys([*given, *trace.skill_ids])))
+        trace = prepare(plain, identity=identity, redactor=self._tail.get("redactor"), given=given)
         book = self.skillbook
         held_out, holdout = getattr(prompt, "held_out", False), getattr(prompt, "holdout", 0.0)
         record = book.inbox.record(

@@ -5,14 +5,14 @@ import os
 import uuid
 import weakref
 from collections.abc import Iterable, Mapping
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from ace.identity import IDENTITY_KEYS, TraceIdentity
 from ace.observability import configure_logfire
 from ace.protocols import ACEStepContext, AgentLike, ReflectorLike, Sample, SkillManagerLike, TaskEnvironment
-from ace.providers.config import ACEModelConfig, find_config, load_config, load_env
-from ace.providers.meter import Meter, current_meter
+from ace.providers import ACEModelConfig, find_config, load_config, load_env
+from ace.providers.meter import metering
 from ace.runners.base import ACERunner
 from ace.runners.live import ACE
 from ace.runners.options import LearningOptions, ModelChoice, book_from, roles_from, tail_from
@@ -96,7 +96,7 @@ class ACELiteLLM:
         return cls.from_config(load_config(find_config(folder) or folder), validate=validate, **options)
 
     def ask(self, question: str, context: str = "") -> Answer:
-        return self._remember(copy_context().run(self._ask, question, context))
+        return self._remember(self._ask(question, context))
 
     async def ask_async(self, question: str, context: str = "") -> Answer:
         token = CancellationToken()
@@ -194,12 +194,11 @@ class ACELiteLLM:
         self.close()
 
     def _ask(self, question: str, context: str, token: CancellationToken | None = None) -> Answer:
-        """Sets context variables, so it runs in a copy of the caller's."""
-        current_meter.set(current_meter.get() or Meter(self.skillbook.ledger))
-        if token:
+        if token:  # on a thread, in a copy of the caller's context
             cancel_token_var.set(token)
         ctx = ACEStepContext(Sample(question, context), skillbook=SkillbookView(self.skillbook))
-        ctx = EvaluateStep()(AgentStep(self.agent, self.skillbook)(ctx))
+        with metering(self.skillbook.ledger):
+            ctx = EvaluateStep()(AgentStep(self.agent, self.skillbook)(ctx))
         assert ctx.agent_output is not None and isinstance(ctx.trace, dict)
         answer = Answer(ctx.agent_output.final_answer)
         answer.trace = {**ctx.trace, IDENTITY_KEYS[0]: TraceIdentity("ask", uuid.uuid4().hex)}

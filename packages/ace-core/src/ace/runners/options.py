@@ -2,13 +2,13 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, cast
 
 from ace import forks
 from ace.protocols import ReflectorLike, SkillManagerLike
-from ace.providers.config import ACEModelConfig, configured_models, load_env
+from ace.providers import ACEModelConfig, configured_models, load_env
 from ace.runners.consolidation import DedupOptions, manager_from
 from ace.skillbook import Skillbook
 from ace.steps import Step, TailOptions, learning_tail
@@ -41,6 +41,21 @@ class LearningOptions(RunnerOptions, total=False):
     base_url: str | None
     max_tokens: int | None
     temperature: float | None
+
+
+class AdapterOptions(RunnerOptions, total=False):
+    """What an adapter's `from_model` takes. The learning model's names begin with `ace_`, as the agent has one too."""
+
+    ace_model: "ModelChoice | None"
+    ace_base_url: str | None
+    ace_max_tokens: int | None
+    ace_temperature: float | None
+
+
+def refuse_unknown(options: Mapping[str, object], known: type, owner: str) -> None:
+    """For options that are used only later or not at all, where a slip would go unnoticed."""
+    if unknown := options.keys() - known.__annotations__.keys():
+        raise TypeError(f"{owner} has no option {min(unknown)!r}.")
 
 
 def chosen_model(model: "ModelChoice | None", folder: str | os.PathLike[str] = ".") -> "ModelChoice | None":

@@ -46,14 +46,20 @@ class TraceAnalyser(ACERunner):
         return super().run(traces, epochs, wait=wait, workers=workers, cancel_token=cancel_token)
 
     def drain(
-        self, *, wait_for_turn: bool = True, epoch: int = 1, cancel_token: CancellationToken | None = None
+        self,
+        *,
+        wait_for_turn: bool = True,
+        daily_limit: float | None = None,
+        epoch: int = 1,
+        cancel_token: CancellationToken | None = None,
     ) -> Generator[SampleResult, None, None]:
         """Learn from whatever waits in the inbox, and yield each result. Its `sample` is the `TraceRecord`.
 
         It stops early, with the rest still waiting, after a result whose error `is_pause`. With
-        `wait_for_turn=False` it leaves the work to any other process that is already draining.
+        `wait_for_turn=False` it leaves the work to any other process that is already draining. A `daily_limit`
+        counts the spend as unattended, and pauses at so many dollars of that in the store.
         """
-        return in_own_context(self._drain(wait_for_turn, epoch, cancel_token))
+        return in_own_context(self._drain(wait_for_turn, daily_limit, epoch, cancel_token))
 
     def context_of(self, record: TraceRecord, epoch: int = 1) -> ACEStepContext:
         """What the pipeline takes for a trace that is already in the inbox."""
@@ -62,7 +68,9 @@ class TraceAnalyser(ACERunner):
             record, mode="offline", skillbook=self._view, record=record, epoch=epoch, global_sample_index=number
         )
 
-    def _drain(self, wait: bool, epoch: int, token: CancellationToken | None) -> Generator[SampleResult, None, None]:
+    def _drain(
+        self, wait: bool, daily_limit: float | None, epoch: int, token: CancellationToken | None
+    ) -> Generator[SampleResult, None, None]:
         inbox = self.skillbook.inbox
         paused = False
 
@@ -71,7 +79,7 @@ class TraceAnalyser(ACERunner):
 
         # Look again after each release: others may have recorded, and left the work to us, until that moment.
         while not paused and inbox.has_waiting() and (self._take_turn(token) if wait else self._turn.take()):
-            with self._running(has_turn=True):
+            with self._running(has_turn=True, daily_limit=daily_limit):
                 inbox.expire()
                 for result in self.pipeline.stream(contexts(inbox.records("waiting")), cancel_token=token):
                     paused |= is_pause(result.error)

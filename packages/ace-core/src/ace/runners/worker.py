@@ -18,7 +18,6 @@ from ace.errors import StoreError
 from ace.protocols import ReflectorLike, SkillManagerLike
 from ace.providers.fleet_meter import FleetMeter
 from ace.providers.meter import DAILY_LIMIT, current_meter
-from ace.runners.consolidation import dedupe_by_default
 from ace.runners.queue import Queue
 from ace.runners.trace_analyser import TraceAnalyser
 from ace.skillbook import Skillbook
@@ -149,7 +148,7 @@ class Worker:
             skill_manager=self._skill_manager,
             skillbook=book,
             concurrency=self.concurrency,
-            dedupe=dedupe_by_default(),
+            dedupe=True,
         )
         return analyser, Turn(self._database, name, shared=True), FleetMeter(book.ledger, self._daily_limit)
 

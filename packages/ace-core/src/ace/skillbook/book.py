@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection
 
 from ace.errors import InputError, StoreError, UnknownIdError
 from ace.skillbook import formats, history, merging
@@ -23,14 +23,13 @@ from ace.skillbook.operations import Sources, UpdateBatch, UpdateOperation
 from ace.skillbook.prompt import DEFAULT_BUDGET, SkillPrompt
 from ace.skillbook.rendering import Rendering
 from ace.skillbook.review import Review
-from ace.skillbook.rows import lock_book, read_occurrences
+from ace.skillbook.rows import count_uses, read_decisions, read_occurrences
 from ace.skillbook.selection import select_prompt
 from ace.skillbook.skill import SECTIONS, SimilarityDecision, Skill, normal_keywords
 from ace.skillbook.snapshot import Snapshot, injectable
 from ace.skillbook.trial import on_trial
 from ace.skillbook.words import WordIndex
 from ace.store import DEFAULT_STORE, Database, Inbox, Ledger, Notes, Turn
-from ace.store.tables import decisions, occurrences, skills
 
 StrPath = str | os.PathLike[str]
 
@@ -207,11 +206,9 @@ class Skillbook:
         """Count one injection of each skill. This makes no version, and a store that fails costs only the count."""
         if not (ids := list(skill_ids)) or on_trial.get():
             return
-        query = update(skills).filter_by(book=self.name, active=True).where(skills.c.id.in_(ids))
         try:
             with self.database.write(self.name) as connection:
-                stamp = lock_book(self.database, connection, self.name).stamp
-                connection.execute(query.values(used_count=skills.c.used_count + 1, stamp=stamp))
+                count_uses(self.database, connection, self.name, ids)
         except StoreError as error:  # the agent has answered, and must not lose that answer
             logging.getLogger("ace").warning("A use of skills was not counted. %s", error)
 
@@ -249,7 +246,7 @@ class Skillbook:
             UnknownVersionError: The book never had that version. Nothing is changed.
         """
         with self.committing() as commit:
-            Folding(commit, self.name).restore(version, only)
+            Folding(commit).restore(version, only)
             scope = "" if only is None else f" for {', '.join(sorted(only))}"
             applied = commit.finish("rollback", f"Back to version {version}{scope}. {reason}".strip())
             return commit.version if applied.operations else commit.version - 1
@@ -265,7 +262,7 @@ class Skillbook:
     def forget_trace(self, trace_id: str) -> list[str]:
         """Erase a trace and what is quoted from it, with no undo. Returns the skills it touched, which stay."""
         with self.database.read() as connection:  # a skill from a file can name a trace that the inbox never saw
-            quoted = connection.scalar(select(occurrences.c.id).filter_by(book=self.name, trace_uid=trace_id).limit(1))
+            quoted = history.is_quoted(connection, self.name, trace_id)
         uid = trace_id if quoted else self.inbox.find(trace_id).uid
         with self.committing() as commit:
             self.inbox.erase(commit.connection, uid)
@@ -277,18 +274,15 @@ class Skillbook:
 
     def similarity_decisions(self) -> dict[tuple[str, str], SimilarityDecision]:
         with self.database.read() as connection:
-            rows = connection.execute(select(decisions).filter_by(book=self.name))
-            return {(row.first_id, row.second_id): SimilarityDecision(**row.decision) for row in rows}
+            return read_decisions(connection, self.name)
 
     def has_keep_decision(self, skill_id_a: str, skill_id_b: str) -> bool:
         return self.get_similarity_decision(skill_id_a, skill_id_b) is not None
 
     def get_similarity_decision(self, skill_id_a: str, skill_id_b: str) -> SimilarityDecision | None:
         first, second = sorted((skill_id_a, skill_id_b))
-        query = select(decisions.c.decision).filter_by(book=self.name, first_id=first, second_id=second)
         with self.database.read() as connection:
-            found = connection.scalar(query)
-        return SimilarityDecision(**found) if found else None
+            return read_decisions(connection, self.name, first_id=first, second_id=second).get((first, second))
 
     def set_similarity_decision(self, skill_id_a: str, skill_id_b: str, decision: SimilarityDecision) -> None:
         with self.committing() as commit:
@@ -325,22 +319,7 @@ class Skillbook:
 
     def _take(self, file: formats.BookFile, name: str, *, replacing: bool) -> Self:
         with self.committing() as commit:
-            sources = read_occurrences(commit.connection, self.name)
-            current = [replace(s, occurrences=sources.get((s.id, s.created_at), [])) for s in commit.all_skills()]
-            ids: dict[str, str] = {}
-            if replacing:
-                operations = merging.replacing(current, file.skills)
-                commit.connection.execute(delete(decisions).filter_by(book=self.name))
-            else:
-                operations, ids = merging.adding(current, file.skills, commit.next_id)
-                folding = Folding(commit, self.name)
-                for revived in (operation.skill_id for operation in operations if operation.type == "UPDATE"):
-                    folding.unfold(revived or "")
-            commit.apply(operations)
-            commit.next_id = max(commit.next_id, file.next_id)
-            for (first, second), decision in file.decisions.items():
-                if replacing or (first in ids and second in ids):
-                    commit.keep_apart(ids.get(first, first), ids.get(second, second), decision)
+            merging.take(commit, file, replace=replacing)
             commit.finish("load" if replacing else "import", f"From {name}.")
         return self
 

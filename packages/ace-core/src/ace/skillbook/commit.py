@@ -28,7 +28,7 @@ class Commit:
     def __init__(self, database: Database, connection: Connection, book: str) -> None:
         self.connection = connection
         self._db = database
-        self._book = book
+        self.book = book
         self._head = lock_book(database, connection, book)
         self.version: int = self._head.version + 1
         self.next_id: int = self._head.next_id
@@ -50,7 +50,7 @@ class Commit:
         return [skill for skill in self._skills.values() if skill]
 
     def edited_since(self, stamp: int, version: int) -> list[Skill]:
-        query = SELECT_SKILLS.where(skills.c.book == self._book, skills.c.stamp > stamp)
+        query = SELECT_SKILLS.where(skills.c.book == self.book, skills.c.stamp > stamp)
         return [skill_from(row) for row in self.connection.execute(query.where(skills.c.edited_version > version))]
 
     def apply(self, operations: Sequence[UpdateOperation], provisional: Collection[str] = ()) -> None:
@@ -72,7 +72,7 @@ class Commit:
 
     def keep_apart(self, skill_id_a: str, skill_id_b: str, decision: SimilarityDecision) -> None:
         first, second = sorted((skill_id_a, skill_id_b))
-        key = {"book": self._book, "first_id": first, "second_id": second}
+        key = {"book": self.book, "first_id": first, "second_id": second}
         query = self._db.insert(decisions).values(**key, decision=vars(decision))
         self.connection.execute(
             query.on_conflict_do_update(index_elements=list(key), set_={"decision": vars(decision)})
@@ -84,7 +84,7 @@ class Commit:
         if self._applied:
             head["version"] = self.version
             entry = {"created_at": now(), "source": source, "reasoning": reasoning, "trace_uids": list(trace_uids)}
-            self.connection.execute(insert(versions), {"book": self._book, "version": self.version, **entry})
+            self.connection.execute(insert(versions), {"book": self.book, "version": self.version, **entry})
             self.connection.execute(insert(changes), self._changes)
             touched = dict.fromkeys(change["skill_id"] for change in self._changes)
             rows = [self._rows[skill_id] for skill_id in touched]
@@ -93,11 +93,11 @@ class Commit:
             self.connection.execute(query.on_conflict_do_update(index_elements=["book", "id"], set_=replaced), rows)
         if self._occurrences:
             self.connection.execute(insert(occurrences), self._occurrences)
-        self.connection.execute(update(books).filter_by(book=self._book), head)
+        self.connection.execute(update(books).filter_by(book=self.book), head)
         return UpdateBatch(reasoning, self._applied)
 
     def _read(self, *where: Any) -> None:
-        query = SELECT_SKILLS.where(skills.c.book == self._book, *where).order_by(skills.c.position)
+        query = SELECT_SKILLS.where(skills.c.book == self.book, *where).order_by(skills.c.position)
         for row in self.connection.execute(query):
             if row.id not in self._skills:
                 self._skills[row.id] = skill_from(row)
@@ -121,7 +121,7 @@ class Commit:
         delta = operation.metadata["delta"]
         replaced: list[int | None] = []
         for uid in dict.fromkeys(source.trace_uid for source in operation.sources):
-            key = {"book": self._book, "skill_id": before.id, "trace_uid": uid}
+            key = {"book": self.book, "skill_id": before.id, "trace_uid": uid}
             replaced.append(self.connection.scalar(select(tags.c.delta).filter_by(**key)))
             vote = self._db.insert(tags).values(**key, delta=delta)
             self.connection.execute(vote.on_conflict_do_update(index_elements=list(key), set_={"delta": delta}))
@@ -134,7 +134,7 @@ class Commit:
     def _pass_votes(self, skill_id: str, holder_id: str) -> None:
         """So that a trace's later tag on the merged skill replaces the one that it inherited."""
         votes = select(tags.c.book, literal(holder_id), tags.c.trace_uid, tags.c.delta)
-        votes = votes.where(tags.c.book == self._book, tags.c.skill_id == skill_id)
+        votes = votes.where(tags.c.book == self.book, tags.c.skill_id == skill_id)
         self.connection.execute(self._db.insert(tags).from_select(list(tags.c), votes).on_conflict_do_nothing())
 
     def _log(self, operation: UpdateOperation, before: Skill | None, after: Skill) -> None:
@@ -147,7 +147,7 @@ class Commit:
                 **final.metadata,
                 "state": {"created_at": after.created_at} | final.metadata.get("state", {}),
             }
-        key = {"book": self._book, "version": self.version, "number": len(self._applied), "skill_id": after.id}
+        key = {"book": self.book, "version": self.version, "number": len(self._applied), "skill_id": after.id}
         self._changes.append(
             {
                 **key,
@@ -163,6 +163,6 @@ class Commit:
         self._applied.append(replace(final, insight_source=sources))
         self._skills[after.id] = after
         row = self._rows[after.id]
-        row |= {**row_from(after), "book": self._book, "stamp": self._head.stamp}
+        row |= {**row_from(after), "book": self.book, "stamp": self._head.stamp}
         if before is None or before.state() != after.state():
             row["edited_version"] = self.version

@@ -21,9 +21,9 @@ LOST_TO = "lost_to"
 class Folding:
     """Each step is a plain operation that sets the counters outright, so that history replays to the same book."""
 
-    def __init__(self, commit: Commit, book: str) -> None:
+    def __init__(self, commit: Commit) -> None:
         self._commit = commit
-        self._book = book
+        self._book = commit.book
         self._holders: dict[str, str | None] = {}
 
     def fold(self, source: Skill, holder_id: str, reason: str | None = None) -> None:

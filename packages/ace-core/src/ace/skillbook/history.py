@@ -123,6 +123,10 @@ def erase_skill(connection: Connection, book: str, skill_id: str) -> None:
     connection.execute(update(books).filter_by(book=book).values(erasures=books.c.erasures + 1))
 
 
+def is_quoted(connection: Connection, book: str, uid: str) -> bool:
+    return connection.scalar(select(occurrences.c.id).filter_by(book=book, trace_uid=uid).limit(1)) is not None
+
+
 def erase_trace(connection: Connection, book: str, uid: str) -> list[str]:
     """Returns the ids of the skills that it taught or tagged, which stay."""
     taught = list(connection.scalars(select(occurrences.c.skill_id).filter_by(book=book, trace_uid=uid).distinct()))

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from sqlalchemy import select
 
 from ace import forks
-from ace.embeddings import Embedder, Vectors
-from ace.store import Database
+from ace.embeddings import Embedder, LiteLLMEmbedder, Vectors
+from ace.store import Database, Ledger, Spend
 from ace.store.tables import skills, vectors
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class Meanings:
         if self._index is None or not query.strip():
             return {}
         if (last := self._last_query) is None or last[0] != query:  # an agent asks again at each turn of a task
-            last = self._last_query = (query, self._embedder.embed([query]))
+            last = self._last_query = (query, self._embed([query]))
         with self._changed:
             return self._index.nearest(last[1], limit, least)[0]
 
@@ -125,7 +125,7 @@ class Meanings:
             rows = connection.execute(query.where(vectors.c.skill_id.in_(texts))).all()
         found = {r.skill_id: np.frombuffer(r.vector, "<f4") for r in rows if r.digest == digest(texts[r.skill_id])}
         if missing := [key for key in texts if key not in found]:
-            computed = dict(zip(missing, self._embedder.embed([texts[key] for key in missing]), strict=True))
+            computed = dict(zip(missing, self._embed([texts[key] for key in missing]), strict=True))
             if self._saves:
                 self._save(computed, texts)
             self.computed += len(computed)
@@ -136,6 +136,14 @@ class Meanings:
                     self._index = self._index or VectorIndex(len(vector))
                     self._index.put(key, vector)
                     del self._pending[key]
+
+    def _embed(self, texts: list[str]) -> Vectors:
+        if not isinstance(self._embedder, LiteLLMEmbedder):
+            return self._embedder.embed(texts)
+        found, tokens, cost = self._embedder.embed_billed(texts)
+        spend = Spend(1, tokens, cost=cost) if cost else Spend(1, tokens, unpriced_tokens=tokens)
+        Ledger(self._db, self._book).add(spend, model=self._embedder.name, role="embedder", unattended=False)
+        return found
 
     def _save(self, computed: dict[str, Vectors], texts: dict[str, str]) -> None:
         owner = {"book": self._book, "model": self._embedder.name}

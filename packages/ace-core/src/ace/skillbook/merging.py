@@ -1,7 +1,36 @@
-"""The operations that bring a file's skills into a book."""
+"""Bringing a file's skills into a book."""
 
+import dataclasses
+
+from sqlalchemy import delete
+
+from ace.skillbook.commit import Commit
+from ace.skillbook.folding import Folding
+from ace.skillbook.formats import BookFile
 from ace.skillbook.operations import UpdateOperation
+from ace.skillbook.rows import read_occurrences
 from ace.skillbook.skill import COUNTERS, Skill, id_number
+from ace.store.tables import decisions
+
+
+def take(commit: Commit, file: BookFile, *, replace: bool) -> None:
+    """Add the file's skills that the book lacks, or `replace` the book's with the file's."""
+    sources = read_occurrences(commit.connection, commit.book)
+    current = [dataclasses.replace(s, occurrences=sources.get((s.id, s.created_at), [])) for s in commit.all_skills()]
+    ids: dict[str, str] = {}
+    if replace:
+        operations = _replacing(current, file.skills)
+        commit.connection.execute(delete(decisions).filter_by(book=commit.book))
+    else:
+        operations, ids = _adding(current, file.skills, commit.next_id)
+        folding = Folding(commit)
+        for revived in (operation.skill_id for operation in operations if operation.type == "UPDATE"):
+            folding.unfold(revived or "")
+    commit.apply(operations)
+    commit.next_id = max(commit.next_id, file.next_id)
+    for (first, second), decision in file.decisions.items():
+        if replace or (first in ids and second in ids):
+            commit.keep_apart(ids.get(first, first), ids.get(second, second), decision)
 
 
 def _setting(kind: str, skill: Skill, skill_id: str, known: Skill | None = None) -> UpdateOperation:
@@ -12,7 +41,7 @@ def _setting(kind: str, skill: Skill, skill_id: str, known: Skill | None = None)
     return UpdateOperation.from_json({**payload, "metadata": {"state": state}})
 
 
-def replacing(current: list[Skill], incoming: list[Skill]) -> list[UpdateOperation]:
+def _replacing(current: list[Skill], incoming: list[Skill]) -> list[UpdateOperation]:
     """Make the book's active skills exactly the file's, under the file's ids."""
     known = {skill.id: skill for skill in current}
     wanted = {skill.id for skill in incoming}
@@ -22,7 +51,7 @@ def replacing(current: list[Skill], incoming: list[Skill]) -> list[UpdateOperati
     ]
 
 
-def adding(current: list[Skill], incoming: list[Skill], ids_used: int) -> tuple[list[UpdateOperation], dict[str, str]]:
+def _adding(current: list[Skill], incoming: list[Skill], ids_used: int) -> tuple[list[UpdateOperation], dict[str, str]]:
     """Add the skills whose text the book lacks. Returns the operations and each incoming id's id in the book.
 
     A skill keeps its id unless the book has ever used it; then it gets the next free one.

@@ -4,12 +4,12 @@ from collections import defaultdict
 from dataclasses import fields
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, select, update
 
 from ace.identity import InsightSource
-from ace.skillbook.skill import Skill
+from ace.skillbook.skill import SimilarityDecision, Skill
 from ace.store import Database
-from ace.store.tables import books, occurrences, skills
+from ace.store.tables import books, decisions, occurrences, skills
 
 _FIELDS = [field.name for field in fields(Skill) if field.name != "occurrences"]
 SELECT_SKILLS = select(*(skills.c[name] for name in _FIELDS), skills.c.position, skills.c.edited_version)
@@ -30,6 +30,17 @@ def lock_book(database: Database, connection: Connection, book: str) -> Row[*tup
     return connection.execute(
         query.on_conflict_do_update(index_elements=["book"], set_={"stamp": books.c.stamp + 1}).returning(books)
     ).one()
+
+
+def count_uses(database: Database, connection: Connection, book: str, skill_ids: list[str]) -> None:
+    stamp = lock_book(database, connection, book).stamp
+    query = update(skills).filter_by(book=book, active=True).where(skills.c.id.in_(skill_ids))
+    connection.execute(query.values(used_count=skills.c.used_count + 1, stamp=stamp))
+
+
+def read_decisions(connection: Connection, book: str, **where: str) -> dict[tuple[str, str], SimilarityDecision]:
+    rows = connection.execute(select(decisions).filter_by(book=book, **where))
+    return {(row.first_id, row.second_id): SimilarityDecision(**row.decision) for row in rows}
 
 
 def read_occurrences(

@@ -7,7 +7,7 @@ from ace.steps.evaluate import EvaluateStep
 from ace.steps.export_markdown import ExportSkillbookMarkdownStep
 from ace.steps.load_traces import LoadTracesStep
 from ace.steps.observability import ObservabilityStep
-from ace.steps.persist import PersistStep, write_block
+from ace.steps.persist import PersistStep
 from ace.steps.record import RecordStep
 from ace.steps.reflect import ReflectStep
 from ace.steps.tail import Step, TailOptions, learning_tail
@@ -28,5 +28,4 @@ __all__ = [
     "TailOptions",
     "UpdateStep",
     "learning_tail",
-    "write_block",
 ]

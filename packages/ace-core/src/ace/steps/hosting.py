@@ -1,16 +1,16 @@
 """What keeps ACE from harming an agent that it wraps."""
 
 import logging
-import os
 from collections.abc import Collection
 
 from ace.errors import ACEError
 from ace.skillbook import DEFAULT_BUDGET, SkillbookView, SkillPrompt
 from ace.skillbook.trial import on_trial
+from ace.switches import is_on
 
 
 def is_disabled() -> bool:
-    return not on_trial.get() and os.getenv("ACE_DISABLED", "").lower() not in ("", "0", "false", "no", "off")
+    return not on_trial.get() and is_on("ACE_DISABLED")
 
 
 class HostView(SkillbookView):

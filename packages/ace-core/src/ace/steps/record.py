@@ -1,7 +1,6 @@
 import logging
 import math
 import time
-from dataclasses import replace
 
 from ace.errors import ACEError, LearningPausedError, StoreError
 from ace.identity import IDENTITY_KEYS
@@ -54,10 +53,10 @@ class RecordStep:
             return ctx.replace(trace=body, injected_skill_ids=ctx.record.skill_ids)
         places = (ctx.metadata, getattr(ctx.sample, "metadata", None) or {})
         identity = next((place[key] for place in places for key in IDENTITY_KEYS if key in place), None)
-        trace = prepare(ctx.trace, identity=identity, live=ctx.mode == "online", redactor=self._redactor)
-        trace = replace(trace, skill_ids=tuple(dict.fromkeys([*ctx.injected_skill_ids, *trace.skill_ids])))
+        live = ctx.mode == "online"
+        trace = prepare(ctx.trace, identity=identity, live=live, redactor=self._redactor, given=ctx.injected_skill_ids)
         record = inbox.record(trace, again=ctx.epoch > 1 or bool(ctx.metadata.get("ace.again")))
-        if ctx.mode == "online" and record.is_new and USES_COUNTED not in ctx.metadata:
+        if live and record.is_new and USES_COUNTED not in ctx.metadata:
             self.skillbook.mark_used(record.skill_ids)
         if record.state != "waiting":
             raise SkipSample

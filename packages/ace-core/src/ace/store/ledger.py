@@ -10,6 +10,7 @@ from sqlalchemy import Insert, func, select
 from ace.store.database import Database, now
 from ace.store.tables import ledger
 
+UNPRICED_TOKENS_PER_DOLLAR = 1_000_000
 _RESERVED = ""  # in place of a book's name, so that no book's totals show it
 
 
@@ -22,6 +23,11 @@ class Spend:
     output_tokens: int = 0
     cost: float = 0.0
     unpriced_tokens: int = 0
+
+    @property
+    def dollars(self) -> float:
+        """What counts against a limit."""
+        return self.cost + self.unpriced_tokens / UNPRICED_TOKENS_PER_DOLLAR
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))

@@ -1,6 +1,7 @@
 """Reading, redacting and rendering the runs that ACE learns from."""
 
 from ace.traces.describing import TraceFields, describe
+from ace.traces.injected import remove_blocks
 from ace.traces.json_stream import ReadProblem
 from ace.traces.plain import MAX_TRACE_DEPTH, MAX_TRACE_SIZE, Json, to_plain
 from ace.traces.preparing import PreparedTrace, declared_identity, prepare
@@ -22,6 +23,7 @@ __all__ = [
     "prepare",
     "read_traces",
     "redact",
+    "remove_blocks",
     "render",
     "steps",
     "to_plain",

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import uuid
+from collections.abc import Iterable
 
 from ace.errors import TraceError
 from ace.identity import IDENTITY_KEYS, TraceIdentity
@@ -29,11 +30,17 @@ class PreparedTrace:
 
 
 def prepare(
-    trace: object, *, identity: TraceIdentity | None = None, live: bool = False, redactor: Redactor | None = None
+    trace: object,
+    *,
+    identity: TraceIdentity | None = None,
+    live: bool = False,
+    redactor: Redactor | None = None,
+    given: Iterable[str] = (),
 ) -> PreparedTrace:
     """Copy, name and redact `trace`. `redactor` runs on each string and key after ACE's own rules.
 
     With no identity given here or in the trace, a `live` run gets a new one and any other is named by its content.
+    `given` are the ids of injected skills that the trace itself may not show.
 
     Raises:
         TraceError: The trace is past a limit, its identity is malformed, or it is a `ReadProblem`.
@@ -59,7 +66,8 @@ def prepare(
     listed = fields.get("skill_ids")
     skill_ids = [item for item in (listed if isinstance(listed, list) else [listed]) if item and isinstance(item, str)]
     task = printable(clip(question_of(body).lstrip(), 300))
-    return PreparedTrace(identity, body, digest, tuple(dict.fromkeys(skill_ids + injected)), task, _success(fields))
+    all_ids = tuple(dict.fromkeys([*given, *skill_ids, *injected]))
+    return PreparedTrace(identity, body, digest, all_ids, task, _success(fields))
 
 
 def declared_identity(trace: Json) -> TraceIdentity | None:

@@ -1,0 +1,27 @@
+"""The trace that both runners make."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from ace import ACEStepContext
+
+
+class Result(Protocol):
+    task: str
+    success: bool
+    output: str
+    error: str | None
+
+
+def standard_trace(ctx: ACEStepContext, result: Result, steps: Mapping[str, object]) -> dict[str, object]:
+    """A run that merely did not fail has no known outcome."""
+    return {
+        "question": result.task,
+        "reasoning": "",
+        **steps,
+        "answer": result.output,
+        "skill_ids": list(ctx.injected_skill_ids),
+        "feedback": None if result.success else f"The run failed: {result.error}",
+        "ground_truth": getattr(ctx.sample, "ground_truth", None),
+        **({} if result.success else {"success": False}),
+    }

@@ -1,0 +1,17 @@
+from .app import build_app as build_app, main as main
+from .common import (
+    BaseUrlOption as BaseUrlOption,
+    BookOption as BookOption,
+    ConcurrencyOption as ConcurrencyOption,
+    DryRunFlag as DryRunFlag,
+    JsonFlag as JsonFlag,
+    MaxCostOption as MaxCostOption,
+    ModelOption as ModelOption,
+    StoreOption as StoreOption,
+    emit_json as emit_json,
+    note as note,
+    open_book as open_book,
+    plural as plural,
+    say as say,
+)
+from .learning import LearnJob as LearnJob, LearnResult as LearnResult
