@@ -104,12 +104,13 @@ def after_a_turn(folder, megabytes):
 def measure(peer_python: str) -> list[dict]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch).resolve()
-        small, large = install(folder / "small", 20), install(folder / "large", 1_000)
+        small, large, huge = (install(folder / str(skills), skills) for skills in (20, 1_000, 10_000))
         add_turn(transcript := folder / "session.jsonl")
         return [
             row("session start hook, 1,000 skills", lambda: hook(large, "SessionStart", injects=True)),
             row("prompt hook, the book fits", lambda: hook(small, "UserPromptSubmit", injects=False)),
             row("prompt hook, 1,000 skills", lambda: hook(large, "UserPromptSubmit", injects=True)),
+            row("prompt hook, 10,000 skills", lambda: hook(huge, "UserPromptSubmit", injects=True)),
             row("end of turn hook", lambda: hook(large, "Stop", injects=False, transcript=transcript)),
             after_a_turn(folder / "short", 5),
             after_a_turn(folder / "long", 50),

@@ -1,9 +1,11 @@
 import json
+import random
 import subprocess
 import sys
 import threading
 
-from ace import Skillbook
+from ace import Skillbook, UpdateBatch, UpdateOperation, best_matches
+from ace.text import count_tokens
 
 
 def shown(book):
@@ -47,3 +49,21 @@ def test_a_commit_neither_renders_nor_fails_with_the_rendering(monkeypatch, capl
     book.close()
     assert threads and threading.current_thread() not in threads
     assert book.version == 1 and not book.rendering.path.exists() and "The disk is full." in caplog.text
+
+
+def test_its_index_finds_what_the_book_would_without_loading_the_store():
+    book, dice = Skillbook.open("store.db"), random.Random(1)
+    texts = [" ".join(dice.choices([f"word{n}" for n in range(200)], k=dice.randint(4, 30))) for _ in range(120)]
+    book.apply_update(UpdateBatch("", [UpdateOperation("ADD", "context", text, ["k"], "Do.") for text in texts]))
+    book.rendering.keep(300)
+    book.update_skill("context-00001", issue="Reworded")
+    book.remove_skill("context-00002")
+    book.add_skill("harness", texts[2])
+    index = shown(book)["index"]
+    for task in texts[:20]:
+        expected = tuple(skill.id for skill in book.search(task, 5, section="context"))
+        assert best_matches(index, task, limit=5, budget=4_000).skill_ids == expected
+        assert best_matches(index, task, limit=5, budget=4_000, exclude=expected[:2]).skill_ids == expected[2:]
+        assert 0 < count_tokens(best_matches(index, task, limit=5, budget=150)) <= 150
+    code = "import sys; from ace import best_matches; assert not {'numpy', 'sqlalchemy'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,4 +1,4 @@
-"""The hooks' entry point. It uses the standard library alone, unless the book is too large or not yet rendered."""
+"""The hooks' entry point. It opens the store only if the book is not yet rendered."""
 
 import gc
 import json
@@ -8,6 +8,13 @@ import time
 
 from ace_claude import news
 from ace_claude.installation import HOOKS_SWITCH, Installation
+
+TYPE_CHECKING = False  # `typing` takes a tenth of a hook's time to import
+if TYPE_CHECKING:
+    from typing import Any
+
+_PROMPT_BUDGET = 1_000
+_MOST_RELEVANT = 8
 
 
 class Hook:
@@ -22,7 +29,7 @@ class Hook:
         if self._name == "SessionStart":
             return self._start_session()
         if self._name == "SubagentStart":
-            return self._context(self._rendering()[0])
+            return self._context(self._rendering()["text"])
         if self._name == "UserPromptSubmit":
             return self._add_relevant_skills()
         if self._name in ("Stop", "StopFailure", "SessionEnd"):
@@ -30,7 +37,8 @@ class Hook:
         return {}
 
     def _start_session(self) -> dict[str, object]:
-        text, skill_ids, _ = self._rendering()
+        rendering = self._rendering()
+        text, skill_ids = rendering["text"], rendering["skill_ids"]
         source = self._event.get("source")
         self._mark_open()
         self._set_given([*self._given(), *skill_ids] if source == "resume" else skill_ids)
@@ -42,16 +50,14 @@ class Hook:
         return self._context(text) | ({"systemMessage": line} if line else {})
 
     def _add_relevant_skills(self) -> dict[str, object]:
-        is_complete = self._rendering()[2]
+        rendering = self._rendering()
         self._mark_open()
-        if is_complete:
+        if rendering["complete"]:
             return {}
-        # The user is waiting, so the search goes by words, and starts no threads for numpy.
-        os.environ.update(ACE_EMBEDDINGS="off", OPENBLAS_NUM_THREADS="1")
-        from ace_claude.books import open_book, relevant_skills
+        from ace import best_matches
 
-        given = self._given()
-        prompt = relevant_skills(open_book(self._installation), self._event.get("prompt", ""), given)
+        given, task = self._given(), self._event.get("prompt", "")
+        prompt = best_matches(rendering["index"], task, limit=_MOST_RELEVANT, budget=_PROMPT_BUDGET, exclude=given)
         self._set_given([*given, *prompt.skill_ids])
         return self._context(prompt)
 
@@ -64,16 +70,15 @@ class Hook:
             ended_at = os.path.getsize(self._transcript) if self._name == "SessionEnd" else 0  # noqa: PTH202
             self._start_learner(f"--transcript={self._transcript}", f"--ended-at={ended_at}")
 
-    def _rendering(self) -> tuple[str, list[str], bool]:
-        """The skills to start with, their ids, and whether they are all there are."""
+    def _rendering(self) -> "dict[str, Any]":
         try:
             self._installation.store.stat()
-            rendering = json.loads(self._installation.rendering.read_bytes())
+            rendering: dict[str, Any] = json.loads(self._installation.rendering.read_bytes())
         except (FileNotFoundError, ValueError):  # a commit has only just withdrawn it
             from ace_claude.books import render
 
             rendering = render(self._installation)
-        return rendering["text"], rendering["skill_ids"], rendering["complete"]
+        return rendering
 
     def _context(self, text: str) -> dict[str, object]:
         return {"hookSpecificOutput": {"hookEventName": self._name, "additionalContext": text}} if text else {}

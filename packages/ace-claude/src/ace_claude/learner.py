@@ -13,6 +13,9 @@ _CHANGES = {"ADD": "added", "UPDATE": "changed", "REMOVE": "removed", "TAG": "ra
 
 def learn(installation: Installation) -> str:
     """Returns why traces are left waiting, if they are."""
+    from ace.traces import warm_up_later
+
+    warm_up_later()
     from ace_claude.books import open_book, render
     from ace_claude.environment import isolate
     from ace_claude.recording import record_sessions

@@ -103,6 +103,7 @@ from .skillbook import (
     UpdateBatch as UpdateBatch,
     UpdateOperation as UpdateOperation,
     Version as Version,
+    best_matches as best_matches,
 )
 from .steps import (
     AgentStep as AgentStep,

@@ -38,8 +38,11 @@ def learn(
 
     A trace is learned once: running this again, or after an interruption, costs only what is new.
     """
+    from ace.traces import read_traces, warm_up_later
+
+    if paths:
+        warm_up_later()
     from ace.cli.learning import LearnJob
-    from ace.traces import read_traces
 
     job = LearnJob(store, name, model, base_url, concurrency, max_cost, dry_run, epochs, again, retry_failed)
     job.run(read_traces(paths or [], recursive=recursive)).report(as_json)

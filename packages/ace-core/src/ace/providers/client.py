@@ -1,6 +1,8 @@
 """A model as the roles hold it: resolved at first use, off the loop, and again after a fork."""
 
 import asyncio
+import threading
+from contextlib import suppress
 
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
@@ -44,6 +46,17 @@ class ModelClient:
                 self._model = RetryingModel(resolve_model(self.spec, base_url=self.base_url))
                 self.tools_work &= self._model.profile.get("supports_tools", True)
             return self._model
+
+    def resolve_later(self) -> None:
+        """Start to load the provider's SDK. A failure is met again, and reported, at the first request."""
+
+        def attempt() -> None:
+            with suppress(Exception):
+                self.resolve()
+
+        if self._model is None:
+            with suppress(RuntimeError):  # no thread starts at exit
+                threading.Thread(target=attempt, name="ace-warm-up", daemon=False).start()
 
     async def model(self) -> RetryingModel:
         return self._model or await asyncio.to_thread(self.resolve)

@@ -1,24 +1,6 @@
-"""Skills, their changes, their selection and their files."""
+"""Skills, their changes, their selection and their files. Searching a rendering must not load the store."""
 
-from ace.skillbook.book import Skillbook
-from ace.skillbook.draft import ConflictError, Draft
-from ace.skillbook.history import SkillChange, Version
-from ace.skillbook.operations import UpdateBatch, UpdateOperation
-from ace.skillbook.prompt import DEFAULT_BUDGET, SkillPrompt
-from ace.skillbook.skill import SimilarityDecision, Skill
-from ace.skillbook.view import SkillbookView
+import lazy_loader
 
-__all__ = [
-    "DEFAULT_BUDGET",
-    "ConflictError",
-    "Draft",
-    "SimilarityDecision",
-    "Skill",
-    "SkillChange",
-    "SkillPrompt",
-    "Skillbook",
-    "SkillbookView",
-    "UpdateBatch",
-    "UpdateOperation",
-    "Version",
-]
+# The names are in __init__.pyi.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,9 +1,12 @@
 """The block of skills that an agent is given."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from ace.skillbook.skill import Skill
 from ace.text import BLOCK_CLOSE, BLOCK_OPEN, count_tokens, defuse, printable
+
+if TYPE_CHECKING:
+    from ace.skillbook.skill import Skill
 
 DEFAULT_BUDGET = 4_000
 
@@ -28,7 +31,7 @@ class SkillPrompt(str):
         return prompt
 
 
-def skill_line(skill: Skill) -> str:
+def skill_line(skill: "Skill") -> str:
     """One list item. No line of a skill starts at the margin, so none can pass for another skill or speaker."""
     return "\n  | ".join(defuse(printable(f"- [{skill.id}] {skill.text}")).splitlines())
 
@@ -37,7 +40,7 @@ def block(skill_ids: Sequence[str], lines: Iterable[str]) -> SkillPrompt:
     return SkillPrompt("\n".join([BLOCK_OPEN, _HEADER, *lines, BLOCK_CLOSE]), skill_ids) if skill_ids else SkillPrompt()
 
 
-def excerpt(skills: Iterable[Skill], budget: int) -> str:
+def excerpt(skills: Iterable["Skill"], budget: int) -> str:
     """As many of the skills as fit `budget` tokens, for a role that has to judge them."""
     lines = []
     for skill in skills:

@@ -14,6 +14,7 @@ from filelock import FileLock
 from ace.errors import InputError
 from ace.files import write_atomically
 from ace.forks import reset_now_and_after_fork
+from ace.skillbook.saved_index import index_of
 
 if TYPE_CHECKING:
     from ace.skillbook.book import Skillbook
@@ -26,6 +27,7 @@ logger = logging.getLogger("ace")
 
 class Rendering:
     """Owner-only JSON with `text`, `skill_ids` and `complete`, which is false if more skills could be given.
+    It then also has an `index` for `best_matches`.
 
     A commit only deletes the file, so its cost does not depend on the book. A thread writes the file again a moment
     later, or at the latest when the book is closed or the process exits. A reader that finds none calls `keep`.
@@ -51,7 +53,9 @@ class Rendering:
         with FileLock(f"{self.path}.lock", mode=0o600):  # so the last to write has seen the last commit
             prompt = self._book.as_prompt(None, budget)
             complete = not self._book.as_prompt(None, budget, exclude=set(prompt.skill_ids))
-            content = {"text": str(prompt), "skill_ids": list(prompt.skill_ids), "complete": complete}
+            content: dict[str, Any] = {"text": str(prompt), "skill_ids": list(prompt.skill_ids), "complete": complete}
+            if not complete:
+                content["index"] = index_of(self._book.for_agents().snapshot())
             write_atomically(self.path, json.dumps(content), private=True)
         return content
 

@@ -110,7 +110,7 @@ class Snapshot:
         meanings = self.meanings()
         by_meaning = meanings.search(query, depth, _UNRELATED) if meanings else {}
         with self.lock:
-            by_words = self._words().search(query, depth)
+            by_words = self.words().search(query, depth)
         best_words, best_meaning = max(by_words.values(), default=1.0), max([_RELATED, *by_meaning.values()])
         scores = {key: score / best_words for key, score in by_words.items()}
         for key, cosine in by_meaning.items():
@@ -120,7 +120,7 @@ class Snapshot:
     def alike(self, text: str, limit: int, least: float) -> dict[str, float]:
         """The active skills that share most of their words with `text`."""
         with self.lock:
-            return self._words().alike(text, limit, least)
+            return self.words().alike(text, limit, least)
 
     def meanings(self, embedder: Embedder | None = None) -> Meanings | None:
         """The vectors under `embedder`, or else the default one, if there is one. Nothing is loaded yet."""
@@ -172,7 +172,7 @@ class Snapshot:
             if skill.used_count < _TRIAL_USES and not skill.harmful_count:
                 self.untried.add(skill.id)
 
-    def _words(self) -> WordIndex:
+    def words(self) -> WordIndex:
         if self._index is None or self._index.is_mostly_stale:
             self._index = WordIndex()
             for skill in self.skills.values():

@@ -5,13 +5,15 @@ import re
 import unicodedata
 from array import array
 from collections import Counter
+from collections.abc import Mapping
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING
 
 import Stemmer
 
 if TYPE_CHECKING:
-    from numpy import number
+    from numpy import floating, intc, number
     from numpy.typing import NDArray
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -46,6 +48,12 @@ def terms(text: str) -> Counter[str]:
     return Counter([term for token in _TOKEN.findall(text) for term in _terms_of(token)])
 
 
+def query_terms(query: str) -> Counter[str]:
+    """Of a long query, only those of its two ends."""
+    half = _MAX_QUERY_CHARS // 2
+    return terms(query if len(query) <= _MAX_QUERY_CHARS else f"{query[:half]} {query[-half:]}")
+
+
 def overlap(first: Counter[str], second: Counter[str]) -> float:
     """The cosine of two texts' sets of terms, from 0 to 1."""
     return len(first.keys() & second.keys()) / math.sqrt(len(first) * len(second)) if first and second else 0.0
@@ -59,7 +67,7 @@ class WordIndex:
         self._rows: dict[str, int] = {}
         self._lengths = array("f")
         self._distinct = array("f")
-        self._postings: dict[str, tuple[array[int], array[float]]] = {}
+        self._postings: dict[str, array[int]] = {}  # a row and the term's count in it, by turns
 
     @property
     def is_mostly_stale(self) -> bool:
@@ -77,37 +85,50 @@ class WordIndex:
         self._lengths.append(counts.total())
         self._distinct.append(max(len(counts), 1))
         for term, count in counts.items():
-            rows, frequencies = self._postings.get(term) or self._postings.setdefault(term, (array("i"), array("f")))
-            rows.append(row)
-            frequencies.append(count)
+            if term in self._postings:
+                self._postings[term].extend((row, count))
+            else:
+                self._postings[term] = array("i", (row, count))
 
     def search(self, query: str, limit: int) -> dict[str, float]:
         """Scores of the best matches, best first. The query is only ever text."""
         import numpy as np  # a book that fits the prompt is never searched
 
-        if len(query) > _MAX_QUERY_CHARS:
-            query = f"{query[: _MAX_QUERY_CHARS // 2]} {query[-_MAX_QUERY_CHARS // 2 :]}"
-        matches = [(self._postings[term], count) for term, count in terms(query).items() if term in self._postings]
-        if not matches or not self._rows or limit < 1:
+        wanted = {term: count for term, count in query_terms(query).items() if term in self._postings}
+        if not wanted or not self._rows or limit < 1:
             return {}
-        lengths = np.array(self._lengths)
-        rows = np.frombuffer(b"".join(posting[0] for posting, _ in matches), np.intc)
-        frequencies = np.frombuffer(b"".join(posting[1] for posting, _ in matches), np.float32)
-        sizes = np.array([len(posting[0]) for posting, _ in matches])
+        return self._best(np.bincount(*self._gains(wanted), len(self._ids)), limit, 0)
+
+    def weights(self) -> tuple[list[str], dict[str, bytes]]:
+        """Each row's key, and for each term its rows and what it adds to their scores, by turns, as 32-bit floats."""
+        import numpy as np
+
+        packed = np.column_stack(self._gains(dict.fromkeys(self._postings, 1))).astype(np.float32).tobytes()
+        ends = accumulate((len(posting) * posting.itemsize for posting in self._postings.values()), initial=0)
+        return self._ids, {
+            term: packed[start:end] for term, (start, end) in zip(self._postings, pairwise(ends), strict=True)
+        }
+
+    def _gains(self, counts: Mapping[str, int]) -> "tuple[NDArray[intc], NDArray[floating]]":
+        """The rows that hold each of these terms, one term after another, and what the term adds to each."""
+        import numpy as np
+
+        postings = [self._postings[term] for term in counts]
+        rows, frequencies = np.frombuffer(b"".join(postings), np.intc).reshape(-1, 2).T
+        sizes, lengths = np.array([len(posting) // 2 for posting in postings], int), np.array(self._lengths)
         holders = np.minimum(sizes, len(self._rows))
-        weights = np.log1p((len(self._rows) - holders + 0.5) / (holders + 0.5)) * [count for _, count in matches]
+        rarity = np.log1p((len(self._rows) - holders + 0.5) / (holders + 0.5)) * list(counts.values())
         damping = _K1 * (1 - _B + _B * lengths / max(float(lengths.sum()) / len(self._rows), 1))
-        gains = np.repeat(weights, sizes) * frequencies / (frequencies + damping[rows])
-        scores = np.bincount(rows, gains, len(lengths)) * (lengths > 0)
-        return self._best(scores, limit, 0)
+        damping[lengths == 0] = np.inf
+        return rows, np.repeat(rarity, sizes) * frequencies / (frequencies + damping[rows])
 
     def alike(self, text: str, limit: int, least: float) -> dict[str, float]:
         """The entries whose `overlap` with `text` is at least `least`, best first."""
         import numpy as np
 
         wanted = terms(text)
-        rows = np.frombuffer(b"".join(self._postings[term][0] for term in wanted if term in self._postings), np.intc)
-        shared = np.bincount(rows, minlength=len(self._ids)) * (np.array(self._lengths) > 0)
+        rows = np.frombuffer(b"".join(self._postings[term] for term in wanted if term in self._postings), np.intc)
+        shared = np.bincount(rows[::2], minlength=len(self._ids)) * (np.array(self._lengths) > 0)
         return self._best(shared / np.sqrt(np.array(self._distinct) * max(len(wanted), 1)), limit, least)
 
     def _best(self, scores: "NDArray[number]", limit: int, least: float) -> dict[str, float]:

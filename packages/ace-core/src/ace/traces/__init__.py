@@ -8,7 +8,7 @@ from ace.traces.preparing import PreparedTrace, declared_identity, prepare
 from ace.traces.reading import read_traces
 from ace.traces.redaction import Redactor, redact
 from ace.traces.rendering import render, steps
-from ace.traces.scanner import warm_up
+from ace.traces.scanner import warm_up, warm_up_later
 
 __all__ = [
     "MAX_TRACE_DEPTH",
@@ -28,4 +28,5 @@ __all__ = [
     "steps",
     "to_plain",
     "warm_up",
+    "warm_up_later",
 ]

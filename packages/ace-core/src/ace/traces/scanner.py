@@ -31,6 +31,11 @@ def warm_up() -> None:
         _scanner()
 
 
+def warm_up_later() -> None:
+    """`warm_up`, while the caller goes on with its imports."""
+    threading.Thread(target=warm_up, name="ace-warm-up").start()
+
+
 @functools.cache
 def _scanner() -> "Scanner":
     from kingfisher_sdk import DetectionPolicy, Scanner

@@ -1,0 +1,39 @@
+"""A book's search as plain data, for a process that a user waits for: it needs neither the store nor numpy."""
+
+from array import array
+from base64 import b64decode, b64encode
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from heapq import nlargest
+from typing import TYPE_CHECKING, Any
+
+from ace.skillbook.prompt import FRAME_TOKENS, SkillPrompt, block
+from ace.skillbook.words import query_terms
+
+if TYPE_CHECKING:
+    from ace.skillbook.snapshot import Snapshot
+
+
+def index_of(book: "Snapshot") -> dict[str, Any]:
+    with book.lock:
+        ids, weights = book.words().weights()
+        terms = {term: b64encode(packed).decode() for term, packed in weights.items()}
+        return {"ids": list(ids), "lines": dict(book.lines), "terms": terms}
+
+
+def best_matches(
+    index: Mapping[str, Any], task: str, *, limit: int, budget: int, exclude: Collection[str] = ()
+) -> SkillPrompt:
+    """Of the `limit` skills in a rendering's `index` that best match the task's words, those that are not excluded."""
+    scores: defaultdict[str, float] = defaultdict(float)
+    for term, count in query_terms(task).items():
+        packed = array("f", b64decode(index["terms"].get(term, "")))
+        for row, gain in zip(packed[::2], packed[1::2], strict=True):
+            scores[index["ids"][int(row)]] += gain * count
+    lines, chosen, room = index["lines"], [], budget - FRAME_TOKENS
+    for skill_id in nlargest(limit, (key for key in scores if scores[key] and key in lines), scores.__getitem__):
+        _, _, tokens = lines[skill_id]
+        if skill_id not in exclude and tokens <= room:
+            chosen.append(skill_id)
+            room -= tokens
+    return block(chosen, (lines[skill_id][1] for skill_id in chosen))
