@@ -9,6 +9,7 @@ import json
 import os
 import random
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,15 @@ from ace.testing import ModelServer, Reply, ToolCall, learning_responder, role_o
 
 MODEL = "openai:gpt-4o-mini"
 DRIVER = Path(__file__).with_name("learning_driver.py")
+PACE = {"latency": 0.2, "seconds_per_token": 0.002, "keep_requests": False}
+QUIET = {
+    "DO_NOT_TRACK": "1",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "PYDANTIC_AI_NO_BANNER": "1",
+    "PYDANTIC_AI_NO_VERSION_CHECK": "1",
+}
+STARTS = 7
 ANALYSIS = (
     "The agent called the service with its default options and the call was rejected. It tried again unchanged, and "
     "then reported success. The feedback names the option that this service needs, which the agent never looked up."
@@ -107,14 +117,14 @@ class StandIn:
 
 def run_side(python, job, rules, max_concurrent=None):
     stand_in = StandIn(rules, len(job["book"]["skills"]))
-    pace = {"latency": 0.2, "seconds_per_token": 0.002, "max_concurrent": max_concurrent, "keep_requests": False}
-    with ModelServer(stand_in, **pace) as server, tempfile.TemporaryDirectory() as folder:
+    with (
+        ModelServer(stand_in, max_concurrent=max_concurrent, **PACE) as server,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         Path(folder, "job.json").write_text(json.dumps({**job, "model": MODEL}))
-        quiet = {"PYDANTIC_AI_NO_BANNER": "1", "PYDANTIC_AI_NO_VERSION_CHECK": "1", "DO_NOT_TRACK": "1"}
-        quiet |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
         started = time.perf_counter()
         command = [python, "-P", str(DRIVER.resolve()), "job.json"]
-        done = subprocess.run(command, cwd=folder, env=os.environ | server.env | quiet, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=folder, env=os.environ | server.env | QUIET, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr[-2000:])
     outcome = json.loads(done.stdout.splitlines()[-1])
@@ -144,21 +154,30 @@ def cases():
         samples = [{"question": f"{when}, please.", "ground_truth": f"{when} => {do}"} for when, do in rules]
         return {"book": make_book(make_rules(skills, dice)), "samples": samples, "workers": workers}, rules
 
-    yield "start-up", {"book": empty, "traces": []}, [], ("s to the first request",), None
     yield "64 traces, 16 lessons", *traces(16, 4), usual, None
     yield "64 traces, 64 lessons", *traces(64, 1), ("s", "lessons kept"), None
-    yield "256 traces, 64 lessons", *traces(64, 4), (*usual, "MB"), None
-    job, rules = traces(16, 4)
-    yield "64 traces, 16 reflections at once on both", {**job, "reflections": 16}, rules, ("s",), None
-    yield "64 traces, server allows 4 at once", job, rules, ("s", "lessons kept", "traces failed"), 4
+    job, rules = traces(64, 4)
+    yield "256 traces, 64 lessons", job, rules, (*usual, "MB"), None
+    yield "256 traces, 16 reflections at once on both", {**job, "reflections": 16}, rules, ("s", "lessons kept"), None
+    yield "256 traces, server allows 4 at once", job, rules, ("s", "lessons kept", "traces failed"), 4
     yield "live loop, 64 samples, 1 worker", *live(64, 1, 0), ("s",), None
     yield "live loop, 64 samples, 4 workers", *live(64, 4, 0), ("s", "lessons kept"), None
     yield "live loop, 1,000 skills", *live(8, 4, 1_000), ("input tokens a trace",), None
     yield "live loop, 10,000 skills", *live(8, 4, 10_000), ("input tokens a trace",), None
 
 
+def start_up(peer_python):
+    """The median, with the sides taking turns."""
+    job, unit = {"book": make_book([]), "traces": []}, "s to the first request"
+    times = [
+        [run_side(python, job, [])[unit] for python in (sys.executable, peer_python) if python] for _ in range(STARTS)
+    ]
+    ace, *peer = map(statistics.median, zip(*times, strict=True))
+    return {"case": "start-up", "unit": unit, "ace": ace, "peer": peer[0] if peer else None}
+
+
 def measure(peer_python, only=""):
-    rows = []
+    rows = [start_up(peer_python)] if only in "start-up" else []
     for name, job, rules, units, cap in cases():
         if only in name:
             ours = run_side(sys.executable, job, rules, cap)

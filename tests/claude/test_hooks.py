@@ -7,7 +7,7 @@ import pytest
 
 from ace import UpdateBatch, UpdateOperation
 from ace.git import is_tracked
-from ace.steps.deduplicate import LAST_CONSOLIDATION
+from ace.store.notes import LAST_CONSOLIDATION
 from ace.testing import ModelServer, Reply, ToolCall, learning_responder, role_of
 from ace_claude.environment import isolate
 from tests.claude.kit import MODEL, ace, append, git, reflections, turn

@@ -49,8 +49,8 @@ def dedupe(
     from ace.deduplication import DeduplicationManager
     from ace.providers.meter import metering
     from ace.runners.consolidation import judge_on
-    from ace.steps.deduplicate import LAST_CONSOLIDATION
     from ace.store import Spend
+    from ace.store.notes import LAST_CONSOLIDATION
 
     book = open_book(store, name)
     manager = DeduplicationManager()

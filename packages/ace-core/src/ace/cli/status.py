@@ -11,7 +11,7 @@ _FAILURES_SHOWN = 20
 def status(store: StoreOption = None, name: BookOption = "default", as_json: JsonFlag = False) -> None:
     """Show the book's size, its inbox with any failures, what was spent, and the lift over held-out runs."""
     from ace.evaluation import lift
-    from ace.steps.deduplicate import LAST_CONSOLIDATION
+    from ace.store.notes import LAST_CONSOLIDATION
 
     book = open_book(store, name)
     approved, held = book.review.approved, len(book.review.pending())

@@ -35,18 +35,20 @@ class Commit:
         self._positions: int = self._head.positions
         self._rows: dict[str, dict[str, Any]] = {}
         self._skills: dict[str, Skill | None] = {}
+        self._has_read_all = False
         self._final_ids: dict[str, str] = {}
         self._applied: list[UpdateOperation] = []
         self._changes: list[dict[str, Any]] = []
         self._occurrences: list[dict[str, Any]] = []
 
     def skill(self, skill_id: str) -> Skill | None:
-        if skill_id not in self._skills:
+        if skill_id not in self._skills and not self._has_read_all:
             self._read(skills.c.id == skill_id)
         return self._skills.setdefault(skill_id, None)
 
     def all_skills(self) -> list[Skill]:
         self._read()
+        self._has_read_all = True
         return [skill for skill in self._skills.values() if skill]
 
     def edited_since(self, stamp: int, version: int) -> list[Skill]:

@@ -6,11 +6,9 @@ from ace.errors import ACEError, InputError
 from ace.forks import reset_now_and_after_fork
 from ace.protocols import ACEStepContext, DeduplicationManagerLike
 from ace.skillbook import Skillbook
+from ace.store.notes import LAST_CONSOLIDATION
 from ace.traces import redact
 from ace_pipeline import PipelineCancelled
-
-# The note that holds the book's `version` at the last consolidation, and its `error` if that failed.
-LAST_CONSOLIDATION = "consolidation"
 
 logger = logging.getLogger("ace")
 

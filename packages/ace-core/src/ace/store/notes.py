@@ -7,6 +7,9 @@ from sqlalchemy import delete, select
 from ace.store.database import Database
 from ace.store.tables import notes
 
+# The note that holds the book's `version` at the last consolidation, and its `error` if that failed.
+LAST_CONSOLIDATION = "consolidation"
+
 
 class Notes:
     def __init__(self, database: Database, book: str) -> None:
