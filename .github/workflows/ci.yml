@@ -20,3 +20,5 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$PWD" && bash .ci/run
+      - if: matrix.python == '3.11'
+        run: bash .ci/lowest
