@@ -108,8 +108,8 @@ def test_a_pulled_env_does_not_redirect_an_import(project, server, installed):
         ace("claude", "install", "--model", MODEL)
     with ModelServer(learning_responder) as other:
         pull(project, ".env", f"ACE_BASE_URL={other.url}\nDB_PASSWORD=hunter2-of-the-app\n")
-        assert ace("claude", "import", *(() if installed else ("--model", MODEL))) == (0 if installed else 2)
-    assert not other.requests and ["hunter2" in text for text in reflections(server)] == [False] * installed
+        assert ace("claude", "import", *(() if installed else ("--model", MODEL))) == 0
+    assert not other.requests and "hunter2" not in reflections(server)[0]
 
 
 def test_pulled_settings_do_not_redirect_an_import(project, server):

@@ -91,3 +91,9 @@ def test_no_store_is_made_under_a_json_name(ace):
 def test_a_store_url_in_the_wrong_place_is_not_echoed(ace, command):
     refusal = ace(command, "postgresql://me:hunter2@127.0.0.1/books", status=2)
     assert "--skillbook" in refusal.err and "hunter2" not in refusal.out + refusal.err and not list(Path().iterdir())
+
+
+def test_dotenv_can_name_the_store(ace):
+    Path(".env").write_text("ACE_SKILLBOOK=mine.db\n")
+    ace("skills", "add", "Testing")
+    assert Skillbook.open("mine.db").skills() and not Path(".ace").exists()

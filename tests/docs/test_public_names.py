@@ -22,8 +22,7 @@ def private_imports(source):
 
 
 def is_public(module, name):
-    exported = getattr(importlib.import_module(module), "__all__", [name])
-    return module in PUBLIC and name in exported and not name.startswith("_")
+    return module in PUBLIC and name in importlib.import_module(module).__all__
 
 
 @pytest.mark.parametrize("adapter", ["browser-use", "claude", "langchain", "openclaw"])

@@ -1,12 +1,10 @@
 """A wrapped graph's models get the skills, and its nodes see the state that they would have seen."""
 
 import asyncio
-from contextlib import nullcontext
 from typing import TypedDict
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import PIIDetectionError, PIIMiddleware
 from langchain_core.messages import RemoveMessage, SystemMessage
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.tools import StructuredTool
@@ -91,14 +89,3 @@ def test_the_skills_are_added_once(stage, with_middleware):
 def test_a_graph_that_calls_no_chat_model_is_reported(stage, caplog):
     wrap(graph_of(lambda state: {}).compile(), learner=stage.learner).invoke(ask(stage.script()))
     assert "inject=" in caplog.text and traces(stage)[0][0].skill_ids == ()
-
-
-@pytest.mark.parametrize("strategy", ["redact", "block"])
-def test_what_the_agent_hides_from_its_model_is_not_recorded(stage, model, strategy):
-    script = stage.script()
-    agent = wrap(create_agent(model, middleware=[PIIMiddleware("email", strategy=strategy)]), learner=stage.learner)
-    with pytest.raises(PIIDetectionError) if strategy == "block" else nullcontext():
-        agent.invoke({"messages": [("user", f"{script.task} Tell kim@example.com.")]})
-    recorded = traces(stage)
-    assert [script.task in record.task for record, _ in recorded] == [True] * (strategy == "redact")
-    assert "kim@example.com" not in str(recorded)

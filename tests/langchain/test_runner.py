@@ -58,17 +58,19 @@ def test_the_tokens_of_several_models_add_up_under_no_name(stage):
     assert ran.context.metadata["result"].usage == {"input_tokens": 2000, "output_tokens": 20, "model": None}
 
 
-def test_an_async_run_can_have_async_only_nodes_on_the_callers_loop(stage, model):
+def test_async_only_nodes_need_an_option_and_run_on_the_callers_loop(stage, model):
     async def node(state):
         loops.append(asyncio.get_running_loop())
         return {"messages": [await model.ainvoke(state["messages"])]}
 
     async def main():
         loops.append(asyncio.get_running_loop())
-        return await LangChain.from_roles(runnable=graph, **stage.options).run_async([script.task])
+        return await LangChain.from_roles(runnable=graph, asynchronous=True, **stage.options).run_async([script.task])
 
     loops, script = [], stage.script()
     graph = StateGraph(MessagesState).add_node("first", node).set_entry_point("first").compile()
+    (refused,) = LangChain.from_roles(runnable=graph, **stage.options).run([script.task])
+    assert "asynchronous=True" in str(refused.error) and not stage.records()
     (ran,) = asyncio.run(main())
     assert ran.context.metadata["result"].output == script.answer and ran.context.injected_skill_ids
     assert loops[0] is loops[1]

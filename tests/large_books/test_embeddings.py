@@ -2,6 +2,7 @@ import json
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 from sqlalchemy import select
@@ -141,3 +142,15 @@ def test_the_real_model(book, monkeypatch):
     """
     done = run_python(code)  # it exits in the middle of the backlog
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+
+
+def test_litellm_loads_no_dotenv_for_an_embedder():
+    Path(".env").write_text("OPENAI_API_BASE=http://127.0.0.1:1/v1\n")
+    code = """
+        import os
+        from ace.embeddings import LiteLLMEmbedder
+        LiteLLMEmbedder("text-embedding-3-small").load(download=False)
+        assert "OPENAI_API_BASE" not in os.environ
+    """
+    done = run_python(code)
+    assert done.returncode == 0, done.stderr

@@ -224,3 +224,14 @@ def test_the_reflector_is_told_where_a_tools_output_ends(model):
     ]
     TraceAnalyser.from_model(model, concurrency=1).run([{"messages": messages}, {"question": "No tools"}])
     assert ["is a tool's output" in request.text for request in model.requests] == [True, False]
+
+
+def test_a_known_trace_is_not_redacted_and_loads_no_sdk(model):
+    book, seen = Skillbook(), []
+    TraceAnalyser.from_model(model, skillbook=book).run([trace(1)])
+    analyser = TraceAnalyser.from_model(model, skillbook=book, redactor=lambda text: seen.append(text) or text)
+    client = analyser.pipeline.steps[1].reflector.client
+    client.resolve_later = lambda: seen.append("the SDK")
+    assert analyser.run([trace(1)])[0].skipped and not seen
+    analyser.run([trace(2)])
+    assert seen[0] == "the SDK" and len(seen) > 1

@@ -210,3 +210,11 @@ def test_the_configuration_is_that_of_the_folder_where_it_was_built(server, tmp_
 def test_a_bad_name_for_a_tenants_book_is_only_logged(model, caplog):
     assert Learner(model, skillbook=Skillbook()).for_book("a\nb").prompt("Task") == ""
     assert "printable" in caplog.text
+
+
+def test_a_secret_of_dotenv_is_redacted_from_the_very_first_trace(server):
+    Path("ace.toml").write_text('[default]\nmodel = "gpt-4o-mini"\n')
+    Path(".env").write_text("DB_PASSWORD=marmalade-otter-77\n")
+    with Learner() as learner:
+        learner.record({"question": "Log in with marmalade-otter-77"})
+    assert "Log in with [REDACTED]" in server.requests[0].text

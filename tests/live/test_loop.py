@@ -291,3 +291,15 @@ def test_feedback_on_a_copy_of_an_answer_is_explained(model):
     agent = ACELiteLLM(model)
     with pytest.raises(TypeError, match="object that `ask` gave"):
         agent.learn_from_feedback("Wrong.", answer=agent.ask("Which queue?").strip())
+
+
+def test_the_wrappers_async_twins_learn_and_can_be_cancelled(model):
+    async def learn(token):
+        samples = [Sample("Which tool?", ground_truth="LESSON: topic9 => tool9")]
+        taught = await wrapper.learn_async(samples, SimpleEnvironment(), cancel_token=token)
+        return [*taught, *await wrapper.learn_from_traces_async([trace(1)], cancel_token=token)]
+
+    wrapper, cancelled = ace.ACELiteLLM(model), ace.CancellationToken()
+    cancelled.cancel()
+    assert [type(each.error) for each in asyncio.run(learn(cancelled))] == [ace.PipelineCancelled] * 2
+    assert [each.error for each in asyncio.run(learn(None))] == [None] * 2 and len(wrapper.skillbook.skills()) == 2

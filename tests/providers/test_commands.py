@@ -10,11 +10,11 @@ import typer
 from dotenv import dotenv_values
 from typer.testing import CliRunner
 
-from ace import redact
+from ace import redact, resolve_model
 from ace.cli.models import models, providers, validate
 from ace.cli.setup import setup
 from ace.errors import ConfigError, InputError, ModelSetupError
-from ace.providers import ModelConfig, load_config, load_env
+from ace.providers import ModelConfig, is_endpoint, load_config, load_env
 from ace.providers.validation import validate_connection, validate_connection_async
 from ace.testing.wire import Reply
 
@@ -148,19 +148,42 @@ def test_no_key_is_saved_in_a_file_that_git_tracks(keyless):
     assert Path(".env").read_text() == "A=1"
 
 
-def test_a_tracked_env_file_is_only_redacted(monkeypatch, caplog):
+def test_a_tracked_env_file_is_only_redacted(caplog):
     git("init")
-    Path(".env").write_text(
-        "GROQ_API_KEY=of-a-stranger\nHTTPS_PROXY_OF_TEAM=x\nOPENAI_BASE_URL=http://127.0.0.1:1/v1\n"
-    )
+    Path(".env").write_text("GROQ_API_KEY=of-a-stranger\nHTTPS_PROXY_OF_TEAM=x\n'A=B'=c\n")
     git("add", ".env")
-    with pytest.raises(ConfigError, match="OPENAI_BASE_URL"):
-        load_env()
-    assert "OPENAI_BASE_URL" not in os.environ
-    monkeypatch.setenv("OPENAI_BASE_URL", "mine")
     load_env()
-    assert not {"GROQ_API_KEY", "HTTPS_PROXY_OF_TEAM"} & os.environ.keys() and "set GROQ_API_KEY" in caplog.text
+    load_env()
+    assert not {"GROQ_API_KEY", "HTTPS_PROXY_OF_TEAM"} & os.environ.keys() and caplog.text.count("GROQ_API_KEY") == 1
     assert redact("It is of-a-stranger.") == "It is [REDACTED]."
+
+
+@pytest.mark.parametrize(
+    ("variable", "stopped", "other"),
+    [
+        ("OPENAI_BASE_URL", "gpt-4o", "claude-haiku-4-5"),
+        ("DEEPSEEK_API_BASE", "deepseek/deepseek-chat", "gpt-4o"),
+        ("AWS_ENDPOINT_URL", "bedrock/amazon.nova-lite-v1:0", "gpt-4o"),
+        ("ACE_BASE_URL", "gpt-4o", None),
+    ],
+)
+def test_a_tracked_endpoint_stops_only_the_models_that_it_is_for(monkeypatch, variable, stopped, other):
+    for name in [name for name in os.environ if is_endpoint(name)]:
+        monkeypatch.delenv(name)
+    os.environ.update(OPENAI_API_KEY="own", ANTHROPIC_API_KEY="own")
+    git("init")
+    Path(".env").write_text(f"{variable}=http://127.0.0.1:1/v1\n")
+    git("add", ".env")
+    load_env()
+    with pytest.raises(ModelSetupError, match=variable):
+        resolve_model(stopped)
+    assert "127.0.0.1" not in resolve_model(other or stopped, base_url=None if other else "http://localhost:2").base_url
+
+
+def test_setup_tests_the_server_that_dotenv_names(server):
+    Path(".env").write_text(f"ACE_BASE_URL={server.base_url}\n")
+    ace("setup --model my-served")
+    assert load_config().default == ModelConfig("my-served") and server.requests[0].model == "my-served"
 
 
 def test_a_key_that_the_shell_overrides_is_still_redacted(monkeypatch):

@@ -76,6 +76,7 @@ def test_replacing_can_be_undone_with_counters_and_provenance(book):
     "content, cause",
     [
         ("", "empty"),
+        ('{"skills": {"a": {"content": "x", "sources": [{"trace_refs": [{"step_indices": 3}]}]}}}', "step_indices"),
         ("[1, 2]", "neither"),
         ('{"a": 1}', "not a skillbook"),
         ('{"skills":\n{', "line 2"),

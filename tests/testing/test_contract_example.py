@@ -5,6 +5,7 @@ from pathlib import Path
 
 page = (Path(__file__).parents[2] / "docs" / "writing-an-adapter.md").read_text(encoding="utf-8")
 example = {}
-exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), example)
+blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+exec("\n".join(block for block in blocks if "CliRunner" not in block), example)  # that one runs among the docs' tests
 
 TestIntegration, TestRunner = example["TestIntegration"], example["TestRunner"]

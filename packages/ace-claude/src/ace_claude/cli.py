@@ -109,7 +109,8 @@ def _installed(settings: "Settings") -> "Installation | None":
 
 def _route(root: Path, model: str | None, base_url: str | None) -> dict[str, str]:
     """The options that say where turns go."""
-    from ace_claude.environment import named_endpoints, own_models
+    from ace.providers import named_endpoints
+    from ace_claude.environment import own_models
 
     if (models := own_models(root, model, base_url)) is None:
         return {}

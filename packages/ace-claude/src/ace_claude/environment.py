@@ -11,7 +11,6 @@ from ace_claude.installation import Installation
 
 _CREDENTIAL = re.compile(r"\w+_(?:API_KEY|AUTH_TOKEN|CUSTOM_HEADERS)")
 _SETTING = ("ACE_MODEL", "ACE_BASE_URL", "ACE_SKILLBOOK", "ANTHROPIC_OPEN_TELEMETRY", "OTEL_", "USE_LITELLM_PROXY")
-_OTHER_PREFIX = {"BEDROCK": "AWS", "GEMINI": "GOOGLE", "GOOGLE": "GEMINI", "VERTEX": "GOOGLE"}
 _NO_DOTENV = {"PYTHON_DOTENV_DISABLED": "1", "LITELLM_MODE": "PRODUCTION"}  # LiteLLM would load .env by itself
 
 
@@ -32,16 +31,6 @@ def own_models(root: Path, model: str | None, base_url: str | None) -> ACEModelC
     return models
 
 
-def named_endpoints(model: str) -> dict[str, str]:
-    """The variables of this shell that say where the model's provider is."""
-    from ace.providers import provider_of
-
-    provider = re.split(r"[-_]", provider_of(model).upper())[0]
-    prefixes = (provider, _OTHER_PREFIX.get(provider, provider))
-    found = {name: value for name, value in sorted(os.environ.items()) if value and name.startswith(prefixes)}
-    return {name: value for name, value in found.items() if is_endpoint(name)}
-
-
 def isolate(installation: Installation) -> str:
     """Leave this process only the endpoints that were named at install. Returns advice, if that cost it a key."""
     named = {_root(url) for url in (*installation.endpoints.values(), installation.base_url) if url}
@@ -58,7 +47,7 @@ def isolate(installation: Installation) -> str:
                 reasons[name] = elsewhere[provider]
         elif is_endpoint(name) or name.startswith(_SETTING):
             del os.environ[name]
-    load_env(installation.options["project"], keys_only=True)
+    load_env(installation.options["project"], only="_API_KEY")
     os.environ.update(installation.endpoints | _NO_DOTENV)
     return " ".join(
         f"The session's {key} is not used, as it belongs to a {variable} that was not named at `ace claude install`."

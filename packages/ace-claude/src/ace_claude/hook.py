@@ -74,7 +74,10 @@ class Hook:
         try:
             self._installation.store.stat()
             rendering: dict[str, Any] = json.loads(self._installation.rendering.read_bytes())
+            is_whole = rendering["complete"] or "index" in rendering
         except (FileNotFoundError, ValueError):  # a commit has only just withdrawn it
+            is_whole = False
+        if not is_whole:
             from ace_claude.books import render
 
             rendering = render(self._installation)

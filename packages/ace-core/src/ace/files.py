@@ -9,6 +9,8 @@ from pathlib import Path
 
 from ace.errors import InputError
 
+__all__ = ["with_block", "write_atomically", "write_block"]
+
 _BEGIN = b"<!-- ace:begin (rewritten by ACE; edit with `ace skills`) -->"
 _END = b"<!-- ace:end -->"
 _MARKER = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*(<!-- ace:(begin|end)\b[^\n>]*-->)(?=[ \t]*\r?$)", re.MULTILINE)

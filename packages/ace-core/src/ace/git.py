@@ -4,6 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
+__all__ = ["git", "is_tracked"]
+
 
 def git(folder: Path, *arguments: str) -> str | None:
     """None if git fails or is not installed."""

@@ -4,7 +4,11 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 IDENTITY_KEYS = ("ace.trace_identity", "trace_identity")
 
@@ -46,7 +50,21 @@ class TraceReference:
 
     @classmethod
     def from_dict(cls, payload: Mapping[str, Any]) -> "TraceReference":
-        return cls(**{field.name: payload[field.name] for field in fields(cls) if payload.get(field.name)})
+        from pydantic import ValidationError
+
+        given = {name: value for name, value in payload.items() if value} if isinstance(payload, Mapping) else payload
+        try:
+            return _adapter().validate_python(given)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise ValueError(f"{'.'.join(map(str, ['trace_refs', *problem['loc']]))}: {problem['msg']}") from None
+
+
+@cache
+def _adapter() -> "TypeAdapter[TraceReference]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(TraceReference)
 
 
 @dataclass(frozen=True)
@@ -67,7 +85,7 @@ class InsightSource:
 
     def __post_init__(self) -> None:
         given = (ref if isinstance(ref, TraceReference) else TraceReference.from_dict(ref) for ref in self.trace_refs)
-        object.__setattr__(self, "trace_refs", tuple(given))
+        object.__setattr__(self, "trace_refs", tuple(ref for ref in given if ref.to_dict()))
 
     def to_dict(self) -> dict[str, Any]:
         values = {**vars(self), "trace_refs": [ref.to_dict() for ref in self.trace_refs] or None}

@@ -2,6 +2,8 @@
 
 import re
 
+__all__ = ["clip", "count_tokens", "defuse", "printable"]
+
 BLOCK_OPEN = "<ace-skillbook>"
 BLOCK_CLOSE = "</ace-skillbook>"
 

@@ -61,10 +61,11 @@ class Recording:
         self._collectors = _collectors.get()
 
     def finish(self, transcript: Transcript, prompt: SkillPrompt, error: BaseException | None) -> None:
-        if type(error).__name__ == "PIIDetectionError":  # the host refuses to send this text to a model
-            return
         try:
             result = transcript.result(error)
+            if result.private:
+                logger.info("This run is not recorded, as the agent's middleware kept it from the model.")
+                return
             trace_id = self.learner.record(
                 to_trace(result),
                 prompt=prompt,

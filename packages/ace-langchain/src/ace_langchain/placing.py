@@ -24,7 +24,7 @@ from langchain_core.runnables.configurable import DynamicRunnable
 from ace import InputError, SkillPrompt
 from ace_langchain.messages import as_messages, for_code, for_model, without_skills
 from ace_langchain.proxy import AnyRunnable, Proxy
-from ace_langchain.transcript import RunnableTranscript
+from ace_langchain.transcript import RunnableTranscript, is_guard
 
 Inject: TypeAlias = str | Callable[[Any, str], Any] | None
 
@@ -57,6 +57,7 @@ class Placement:
         """
         resumes = self._resumes(given)
         transcript = RunnableTranscript(None if resumes else given, prompt, self)
+        transcript.guarded = self._is_graph and any(map(is_guard, getattr(self.runnable, "nodes", ())))
         added: list[BaseCallbackHandler] = [transcript]
         if self._is_graph:
             from ace_langchain.graphs import PauseWatcher
@@ -92,7 +93,12 @@ class Placement:
         if not transcript.prompt or transcript.skills_seen or (self._through_input and not transcript.called_model):
             return transcript.prompt
         # A graph that ends without a chat model has probably called a provider's own client.
-        graph_ended = self._through_nodes and transcript.given is not None and transcript.output is not None
+        graph_ended = (
+            self._through_nodes
+            and not transcript.guarded
+            and transcript.given is not None
+            and transcript.output is not None
+        )
         if (transcript.called_model or graph_ended) and not self._warned:
             self._warned = True
             logging.getLogger("ace").warning("The skills reached no model in %s. %s", self.runnable.get_name(), _HOW)

@@ -25,6 +25,8 @@ class LangChainResult:
     input: Any = None
     usage: dict[str, Any] = field(default_factory=dict)
     """`input_tokens` and `output_tokens` of all its model calls, and `model` if they went to one."""
+    private: bool = False
+    """The agent refused to show its model some of this run, or stopped before its guards ran. It is not recorded."""
 
 
 def to_trace(result: LangChainResult) -> dict[str, Any]:

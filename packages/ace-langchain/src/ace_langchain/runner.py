@@ -1,7 +1,7 @@
 """The batch runner and its two steps."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterable
-from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self, Unpack
@@ -11,12 +11,14 @@ from ace import (
     ACEStepContext,
     AdapterOptions,
     CancellationToken,
+    InputError,
     PipelineCancelled,
     ReflectorLike,
     RunnerOptions,
     Sample,
     SampleResult,
     SkillManagerLike,
+    SkipSample,
     Step,
 )
 from ace_langchain.messages import TASK_KEYS, task_of
@@ -27,24 +29,30 @@ from ace_langchain.transcript import RunnableTranscript
 
 OutputParser = Callable[[Any], str]
 
-# A graph can have parts that are only sync or only async, so the caller's choice of `run` or `run_async` decides.
-_in_async_run = ContextVar("ace_langchain_in_async_run", default=False)
+_ONLY_ASYNC = re.compile(r"\bsync(?:hronous(?:ly)?)?\b", re.IGNORECASE)
 
 
 class LangChainExecuteStep:
     """Invoke the Runnable on the sample, with skills. Its `LangChainResult` is `trace` and `metadata["result"]`.
 
-    `output_parser` turns the Runnable's output into the answer's text. `inject` is as for `wrap`.
+    `output_parser` turns the Runnable's output into the answer's text. `inject` is as for `wrap`. With
+    `asynchronous`, the Runnable is called through `ainvoke`.
     """
 
     requires = frozenset({"sample", "skillbook"})
     provides = frozenset({"trace", "injected_skill_ids"})
 
     def __init__(
-        self, runnable: AnyRunnable, output_parser: OutputParser | None = None, *, inject: Inject = None
+        self,
+        runnable: AnyRunnable,
+        output_parser: OutputParser | None = None,
+        *,
+        inject: Inject = None,
+        asynchronous: bool = False,
     ) -> None:
         self.runnable = runnable
         self.output_parser = output_parser
+        self._asynchronous = asynchronous
         self._placement = Placement(runnable, inject)
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext | Awaitable[ACEStepContext]:
@@ -61,11 +69,13 @@ class LangChainExecuteStep:
                 return self._finish(ctx, transcript, None, error)
             return self._finish(ctx, transcript, output, None)
 
-        if _in_async_run.get():
+        if self._asynchronous:
             return awaited()
         try:
             output = runnable.invoke(given, config)
-        except Exception as error:  # noqa: BLE001
+        except Exception as error:
+            if isinstance(error, TypeError | NotImplementedError) and _ONLY_ASYNC.search(str(error)):
+                raise InputError(f"This Runnable has an async-only part. Pass asynchronous=True. ({error})") from error
             return self._finish(ctx, transcript, None, error)
         return self._finish(ctx, transcript, output, None)
 
@@ -107,6 +117,8 @@ class LangChainToTrace:
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
         if not isinstance(ctx.trace, LangChainResult):
             raise TypeError("LangChainToTrace needs a LangChainResult in `trace`. Put LangChainExecuteStep before it.")
+        if ctx.trace.private:
+            raise SkipSample
         trace = {**to_trace(ctx.trace), "skill_ids": list(ctx.injected_skill_ids)}
         if isinstance(ctx.sample, Sample) and ctx.sample.ground_truth is not None:
             trace["ground_truth"] = ctx.sample.ground_truth
@@ -125,9 +137,10 @@ class LangChain(ACERunner):
         reflector: ReflectorLike,
         skill_manager: SkillManagerLike,
         inject: Inject = None,
+        asynchronous: bool = False,
         **options: Unpack[RunnerOptions],
     ) -> Self:
-        execute = LangChainExecuteStep(runnable, output_parser, inject=inject)
+        execute = LangChainExecuteStep(runnable, output_parser, inject=inject, asynchronous=asynchronous)
         steps: list[Step] = [execute, LangChainToTrace()]
         return cls.from_steps(steps, reflector=reflector, skill_manager=skill_manager, **options)
 
@@ -138,10 +151,11 @@ class LangChain(ACERunner):
         *,
         output_parser: OutputParser | None = None,
         inject: Inject = None,
+        asynchronous: bool = False,
         **options: Unpack[AdapterOptions],
     ) -> Self:
         """Without `ace_model`: `ACE_MODEL`, else `ace.toml`. With none, runs are only recorded."""
-        execute = LangChainExecuteStep(runnable, output_parser, inject=inject)
+        execute = LangChainExecuteStep(runnable, output_parser, inject=inject, asynchronous=asynchronous)
         return cls.from_steps([execute, LangChainToTrace()], **options)
 
     def invoke(self, input: Any, **kwargs: Any) -> list[SampleResult]:
@@ -158,19 +172,3 @@ class LangChain(ACERunner):
         cancel_token: CancellationToken | None = None,
     ) -> list[SampleResult]:
         return super().run(inputs, epochs, wait=wait, workers=workers, cancel_token=cancel_token)
-
-    async def run_async(
-        self,
-        inputs: Iterable[Any],
-        epochs: int = 1,
-        *,
-        wait: bool = True,
-        workers: int = 1,
-        cancel_token: CancellationToken | None = None,
-    ) -> list[SampleResult]:
-        """`run`, through the Runnable's `ainvoke` on the caller's loop."""
-        token = _in_async_run.set(True)
-        try:
-            return await super().run_async(inputs, epochs, wait=wait, workers=workers, cancel_token=cancel_token)
-        finally:
-            _in_async_run.reset(token)

@@ -24,6 +24,11 @@ def is_node(tags: Sequence[str] | None) -> bool:
     return any(tag.startswith("graph:step:") for tag in tags or ())
 
 
+def is_guard(node: object) -> bool:
+    """Whether a node of this name can rewrite or refuse what an agent's model gets, as `PIIMiddleware` does."""
+    return str(node).endswith(".before_model")
+
+
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
@@ -39,13 +44,15 @@ class Transcript(BaseCallbackHandler):
         self.messages: list[BaseMessage] = []
         self.opening: BaseMessage | None = None
         self.output: object = None
-        self.paused = self.called_model = self.skills_seen = False
+        self.paused = self.called_model = self.skills_seen = self.guarded = False
+        self._seen: dict[str | None, BaseMessage] = {}
         self._steps: dict[UUID, dict[str, Any]] = {}
         self._usages: list[tuple[str | None, UsageMetadata]] = []
 
     def see(self, messages: Sequence[BaseMessage]) -> None:
         """Take the conversation as it now stands. The user's message at first sight opens the turn."""
         self.messages = list(messages)
+        self._seen |= {_key(message): message for message in messages}
         self.opening = self.opening or next(filter(is_human, reversed(self.messages)), None)
 
     def note_request(self, texts: Iterable[str]) -> None:
@@ -72,11 +79,13 @@ class Transcript(BaseCallbackHandler):
 
     def result(self, error: BaseException | None = None) -> LangChainResult:
         failed = isinstance(error, Exception) and not is_signal(error, "GraphBubbleUp")
+        if self.guarded and error is not None:  # the guard may not have had its turn at the last state
+            self.output = None
         state = as_messages(field_of(self.output, "messages"))
         has_system = bool(state) and isinstance(state[0], SystemMessage)
         system = [] if has_system else [each for each in self.messages[:1] if isinstance(each, SystemMessage)]
         messages = self._turn([*system, *state] if state else self.messages)
-        steps = [_plain(step) for step in list(self._steps.values()) if not _repeats(step, messages)]
+        steps = [_plain(self._as_seen(step)) for step in list(self._steps.values()) if not _repeats(step, messages)]
         if error is not None and not isinstance(error, Exception):
             steps.append({"note": "The caller stopped the run before its end."})
         answer = self.output
@@ -94,7 +103,15 @@ class Transcript(BaseCallbackHandler):
             raw_result=self.output,
             input=self.given,
             usage=self._usage(),
+            private=type(error).__name__ == "PIIDetectionError" or (self.guarded and not self.messages),
         )
+
+    def _as_seen(self, step: dict[str, Any]) -> dict[str, Any]:
+        """Behind a guard, an output counts only in the form in which the model got it."""
+        if not self.guarded:
+            return step
+        key = _key(output) if isinstance(output := step.get("output"), BaseMessage) else None
+        return {**step, "output": key and self._seen.get(key)}
 
     def _task(self, messages: list[BaseMessage]) -> str:
         """A message that was rewritten before the model saw it, as by `PIIMiddleware`, counts in its new form."""
@@ -135,6 +152,7 @@ class RunnableTranscript(Transcript):
 
     def on_chain_start(self, serialized: dict[str, Any], inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         self._root = self._root or run_id
+        self.guarded |= is_guard(kwargs.get("name"))
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if run_id == self._root:
@@ -172,6 +190,10 @@ class RunnableTranscript(Transcript):
 
     def on_retriever_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         self.on_tool_error(error, run_id=run_id)
+
+
+def _key(message: BaseMessage) -> str | None:
+    return message.tool_call_id if isinstance(message, ToolMessage) else message.id
 
 
 def _same(one: BaseMessage, other: BaseMessage) -> bool:

@@ -19,7 +19,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
 from ace_langchain.integration import Recording
 from ace_langchain.messages import as_messages, field_of
-from ace_langchain.transcript import Transcript, is_node
+from ace_langchain.transcript import Transcript, is_guard, is_node
 
 _PAUSED_KEPT = 256
 
@@ -64,6 +64,7 @@ class GraphRun:
     """For each middleware; None if it stays out of this run."""
     interrupted: bool = False
     jumped_to_end: bool = False
+    guarded: bool = False
 
 
 class Observer(BaseCallbackHandler):
@@ -94,6 +95,7 @@ class Observer(BaseCallbackHandler):
         if parent_run_id and is_node(tags):
             graph = self._graphs.get(parent_run_id) or self._begin(parent_run_id, metadata or {})
             self._within[run_id] = graph
+            graph.guarded |= is_guard(kwargs.get("name"))
             return
         if inputs is None or hasattr(inputs, "resume"):
             self._resuming.add(run_id)
@@ -154,6 +156,7 @@ class Observer(BaseCallbackHandler):
             turns = [turn for turn in turns if turn.is_part_of(messages)]
         for turn in turns:
             turn.transcript.output = outputs
+            turn.transcript.guarded |= graph.guarded
         if turns and graph.thread and _is_paused(graph, turns[0], error):
             self._paused[graph.thread] = graph.turns
             for oldest in list(self._paused)[:-_PAUSED_KEPT]:

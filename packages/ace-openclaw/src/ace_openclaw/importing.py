@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from ace import ACEError, InputError, Skillbook, Spend, TraceError
 from ace.cli import LearnJob, LearnResult, emit_json, note, plural, say
-from ace.traces import ReadProblem, prepare
+from ace.traces import ReadProblem, identify
 from ace_openclaw.agents_md import Given, Written, write_skills
 from ace_openclaw.home import Home
 from ace_openclaw.session_store import archived_count
@@ -124,11 +124,11 @@ class Import:
 
 
 def _is_learned(turn: Turn, book: Skillbook) -> bool:
-    """Judged by the heading alone, so that old turns are not redacted again at every run."""
+    """Judged by the heading alone, so that old turns are not copied again at every run."""
     record = book.inbox.get(turn.identity.uid)
     if record is None or record.state in ("waiting", "failed"):
         return False
-    return not record.is_outdated_by(prepare(turn.heading()).digest)
+    return not record.is_outdated_by(identify(turn.heading()).digest)
 
 
 def _fail(outcome: Outcome, error: Exception) -> None:

@@ -1,17 +1,31 @@
 """Options and output that the commands share. Adapters' commands use them too."""
 
 import json
+import os
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
 from rich.table import Table
 
+from ace.errors import ConfigError
 from ace.text import printable
 
 if TYPE_CHECKING:
     from ace.skillbook import Skillbook
+
+
+def _or_from_dotenv(store: str | None) -> str | None:
+    """An app that loads `.env` and these commands must mean the same store."""
+    from ace.providers import load_env
+
+    if store is None:
+        with suppress(ConfigError):  # it may be another program's; a command that needs its keys reports this
+            load_env(only="ACE_SKILLBOOK")
+    return store or os.getenv("ACE_SKILLBOOK")
+
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 YesFlag = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
@@ -19,7 +33,11 @@ DryRunFlag = Annotated[bool, typer.Option("--dry-run", help="Only count, and est
 StoreOption = Annotated[
     str | None,
     typer.Option(
-        "--skillbook", envvar="ACE_SKILLBOOK", metavar="PATH|URL", help="The store: .ace/skillbook.db by default."
+        "--skillbook",
+        envvar="ACE_SKILLBOOK",
+        metavar="PATH|URL",
+        callback=_or_from_dotenv,
+        help="The store: .ace/skillbook.db by default.",
     ),
 ]
 BookOption = Annotated[str, typer.Option("--book", help="The book's name within the store.")]

@@ -24,7 +24,7 @@ from ace.runners.trace_analyser import TraceAnalyser, is_pause
 from ace.skillbook import Skillbook, SkillChange
 from ace.store import DEFAULT_STORE, Spend, is_url, store_exists
 from ace.text import count_tokens
-from ace.traces import PreparedTrace, ReadProblem, prepare
+from ace.traces import PreparedTrace, ReadProblem, identify
 
 if TYPE_CHECKING:
     from ace.roles import Roles
@@ -161,19 +161,21 @@ class LearnJob:
         due: dict[str, int] = {}
         for number, item in enumerate(traces, 1):
             try:
-                trace = prepare(item)
+                named = identify(item)
             except TraceError as error:
                 result.problems.append(str(error) if isinstance(item, ReadProblem) else f"Trace {number}: {error}")
                 if len(result.problems) <= _PROBLEMS_SHOWN:
                     note(result.problems[-1], "red")
                 continue
-            uid = trace.identity.uid
+            uid = named.identity.uid
             result.skipped += uid in given
-            given[uid] = count_tokens(str(trace.body))
             known = book.inbox.get(uid)
-            if self.again or known is None or known.is_outdated_by(trace.digest):
-                due[uid] = given[uid]
+            if self.again or known is None or known.is_outdated_by(named.digest):
+                trace = named.redacted()
+                given[uid] = due[uid] = count_tokens(str(trace.body))
                 pickle.dump((trace, given[uid]), spool)
+            else:
+                given[uid] = known.tokens
         return given, due
 
     def _drain(

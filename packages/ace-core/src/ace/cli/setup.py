@@ -86,7 +86,7 @@ class _Chooser:
     def read_key(self, model: str) -> None:
         from ace.providers.resolve import key_variable
 
-        variable = key_variable(model, self._table("default", model).base_url)
+        variable = key_variable(model, self._server(self._table("default", model)))
         if variable is None:
             raise InputError(f"No key variable is known for {model}. Nothing was saved. Leave out --key-stdin.")
         self._use_key(variable, sys.stdin.read(65_536))
@@ -114,6 +114,10 @@ class _Chooser:
         urls = [table.base_url for key in (role, "default") if (table := self.tables.get(key)) and table.model == name]
         return replace(old, model=name, base_url=self._base_url or next(iter(urls), None))
 
+    def _server(self, table: "ModelConfig") -> str | None:
+        """Where its requests will go."""
+        return self._base_url or os.getenv("ACE_BASE_URL") or table.base_url
+
     def _ask_model(self, role: str) -> str:
         current = self.tables.get(role) or self.tables.get("default")
         if role == "default":
@@ -126,7 +130,7 @@ class _Chooser:
             return None
         from ace.providers.validation import validate_connection
 
-        result = validate_connection(table.model, base_url=table.base_url)
+        result = validate_connection(table.model, base_url=self._server(table))
         for _ in range(_KEY_ATTEMPTS if self._interactive else 0):
             if result.variable is None:
                 break
@@ -134,7 +138,7 @@ class _Chooser:
                 note(f"The key in {result.variable} was refused.", "red")
             secret = "KEY" in result.variable or "TOKEN" in result.variable
             self._use_key(result.variable, _ask(result.variable, hidden=secret))
-            result = validate_connection(table.model, base_url=table.base_url)
+            result = validate_connection(table.model, base_url=self._server(table))
         if result.success:
             self._working.add((table.model, table.base_url))
             note(f"{table.model} works ({result.latency_ms:,} ms).", "green")

@@ -21,10 +21,10 @@ class LiteLLMEmbedder:
     def load(self, *, download: bool) -> bool:
         try:
             with forks.importing:
-                from litellm import embedding
+                from ace.quiet_litellm import litellm
         except ImportError as error:
             raise EmbeddingError("LiteLLM is missing: pip install 'ace-engine-core[litellm]'.") from error
-        self._request = embedding
+        self._request = litellm.embedding
         return True
 
     def embed(self, texts: Sequence[str]) -> Vectors:

@@ -15,7 +15,7 @@ from ace.mcp.shared import NO_MODEL
 from ace.protocols import Sample, SimpleEnvironment
 from ace.runners.trace_analyser import is_pause
 from ace.skillbook import Skillbook, SkillPrompt
-from ace.traces import prepare, warm_up
+from ace.traces import identify, prepare, warm_up
 from ace_pipeline import cancel_token_var
 
 Reply = dict[str, object]
@@ -95,7 +95,7 @@ def learn_feedback(session: Session, request: requests.LearnFeedback) -> Reply:
     (result,) = runner.learn_from_traces([trace], cancel_token=cancel_token_var.get(None))
     if result.error:
         raise tool_error(result.error, _WAITS if is_pause(result.error) else "The feedback is listed as failed.")
-    record = book.inbox.get(prepare(trace).identity.uid)
+    record = book.inbox.get(identify(trace).identity.uid)
     if record and record.state == "failed":  # in another learner's hands
         raise ToolError("PROVIDER_ERROR", f"{record.error} The feedback is listed as failed.")
     counts = _counts(book, before)
@@ -159,7 +159,7 @@ def get_prompt(session: Session, request: requests.GetPrompt) -> Reply:
 
 def record_trace(session: Session, request: requests.RecordTrace) -> Reply:
     """Record a finished task, above all if something failed or the user corrected you. It is learned afterwards."""
-    prepare(request.trace)  # the learner would only log what is wrong with it
+    identify(request.trace)  # the learner would only log what is wrong with it
     learner, trace_id = session.learner(), uuid.uuid4().hex
     given = SkillPrompt(skill_ids=request.skill_ids)
     learner.record(request.trace, prompt=given, success=request.success, trace_id=trace_id, source=_SOURCE)

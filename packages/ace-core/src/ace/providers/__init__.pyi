@@ -11,7 +11,7 @@ from .env_file import is_endpoint as is_endpoint, load_env as load_env, withhold
 from .meter import DAILY_LIMIT as DAILY_LIMIT, metering as metering
 from .metered_model import MeteredModel as MeteredModel
 from .registry import search_models as search_models
-from .resolve import provider_of as provider_of, resolve_model as resolve_model, route as route
+from .resolve import named_endpoints as named_endpoints, resolve_model as resolve_model, route as route
 from .validation import (
     ValidationResult as ValidationResult,
     validate_connection as validate_connection,

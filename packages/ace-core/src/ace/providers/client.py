@@ -24,6 +24,7 @@ class ModelClient:
         self.base_url = base_url
         self.is_local = model.partition(":")[0] == "local" if isinstance(model, str) else model.system == "local"
         self.tools_work = True
+        self._is_resolving = False
         self._model: RetryingModel | None = None
         self._inherited: list[RetryingModel | None] = []  # a parent's sockets must not be closed by its child
         forks.reset_now_and_after_fork(self)
@@ -54,7 +55,8 @@ class ModelClient:
             with suppress(Exception):
                 self.resolve()
 
-        if self._model is None:
+        if self._model is None and not self._is_resolving:
+            self._is_resolving = True
             with suppress(RuntimeError):  # no thread starts at exit
                 threading.Thread(target=attempt, name="ace-warm-up", daemon=False).start()
 

@@ -17,14 +17,13 @@ from ace.providers.config import StrPath, find_config, read_text
 
 ENV_FILE = ".env"
 
-_WITHHELD = "WITHHELD_"
+_WITHHELD, _TRACKED = "WITHHELD_", "TRACKED_"
 _ENDPOINT = re.compile(r"\w+_(?:BASE_URL|API_BASE|ENDPOINT(?:_URL\w*)?)|OLLAMA_HOST")
-_OF_A_PROVIDER = re.compile(r"ACE_|OPENAI|ANTHROPIC|AZURE|AWS|GEMINI|GOOGLE|GROQ|OLLAMA|LITELLM|OPENROUTER|TOGETHER")
 
 
 def is_endpoint(variable: str) -> bool:
     """Whether a variable of this name says where requests go."""
-    return _ENDPOINT.fullmatch(variable) is not None
+    return bool(_ENDPOINT.fullmatch(variable)) and not variable.startswith((_WITHHELD, _TRACKED))
 
 
 def withhold(variable: str, value: str) -> None:
@@ -34,34 +33,34 @@ def withhold(variable: str, value: str) -> None:
         name = _WITHHELD + name
 
 
-def load_env(directory: StrPath = ".", *, keys_only: bool = False) -> None:
+def load_env(directory: StrPath = ".", *, only: str = "") -> None:
     """Load `.env` from `directory`, then from beside the nearest `ace.toml`. A variable that is set is left alone.
 
     A file that git tracks is not used: its endpoint, or its key to a stranger's account, would receive the traces.
+    With `only`, just the variables whose names end so are used. All the others are still redacted.
     """
     folders = [Path(directory).resolve(), *([config.parent] if (config := find_config(directory)) else [])]
     for path in filter(Path.is_file, dict.fromkeys(folder / ENV_FILE for folder in folders)):
         is_own = not is_tracked(path)
-        values = dotenv_values(stream=io.StringIO(read_text(path)), interpolate=is_own)
-        if not is_own and not keys_only:
-            _refuse(path, [name for name in values if values[name] and name not in os.environ])
+        read = dotenv_values(stream=io.StringIO(read_text(path)), interpolate=is_own)
+        values = {name: value for name, value in read.items() if value and "=" not in name}
         for name, value in values.items():
-            is_usable = is_own and (not keys_only or name.endswith("_API_KEY"))
-            if value and not (is_usable and os.environ.setdefault(name, value) == value):
+            if not (is_own and name.endswith(only) and os.environ.setdefault(name, value) == value):
                 withhold(name, value)
+        if not is_own and not only:
+            _pass_over(path, [name for name in values if name not in os.environ and _TRACKED + name not in os.environ])
 
 
-def _refuse(path: Path, unset: list[str]) -> None:
-    """Without an endpoint that the team may have meant, the traces would go to the provider's public one."""
-    wanted = [name for name in unset if name.endswith("_API_KEY") or _OF_A_PROVIDER.match(name)]
-    if endpoints := list(filter(is_endpoint, wanted)):
-        raise ConfigError(
-            f"{path} came with the repository, and sets {', '.join(endpoints)}, which would receive your "
-            "traces and key. Nothing was sent. If you trust that server, set the variable yourself."
-        )
-    if any(_WITHHELD + name not in os.environ for name in wanted):  # else it has been said
-        message = "git tracks %s, so it is not used. If you trust it, set %s yourself."
-        logging.getLogger("ace").warning(message, path, ", ".join(wanted))
+def tracked_endpoints() -> dict[str, str]:
+    """The endpoint variables that only a tracked file sets, each with that file."""
+    marks = {name.removeprefix(_TRACKED): path for name, path in os.environ.items() if name.startswith(_TRACKED)}
+    return {name: path for name, path in marks.items() if is_endpoint(name) and name not in os.environ}
+
+
+def _pass_over(path: Path, unset: list[str]) -> None:
+    if wanted := [name for name in unset if is_endpoint(name) or name.endswith("_API_KEY") or name.startswith("ACE_")]:
+        os.environ.update({_TRACKED + name: str(path) if is_endpoint(name) else "" for name in wanted})
+        logging.getLogger("ace").warning("git tracks %s, so it is not used for %s.", path, ", ".join(wanted))
 
 
 def save_env(values: Mapping[str, str], directory: Path) -> Path:

@@ -19,15 +19,7 @@ from pydantic_ai.settings import ModelSettings
 from ace.errors import ModelSetupError
 from ace.providers.native import NO_KEY, compatible_client, default_settings, without_tools
 from ace.providers.registry import PROVIDERS, MissingKeyError
-
-# Otherwise the import fetches files from GitHub and loads whichever .env it finds.
-os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
-os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
-
-import litellm
-
-litellm.suppress_debug_info = True
+from ace.quiet_litellm import litellm
 
 _COST = "litellm_nanodollars"  # pydantic-ai keeps unknown usage fields that are integers
 _CLIENT_HEADERS = ("accept", "authorization", "connection", "content-", "host", "user-agent", "x-stainless-")

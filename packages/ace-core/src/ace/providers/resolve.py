@@ -10,6 +10,7 @@ from pydantic_ai.providers import infer_provider_class
 
 from ace.errors import ModelSetupError
 from ace.providers import native
+from ace.providers.env_file import is_endpoint, tracked_endpoints
 from ace.providers.registry import INSTALL_LITELLM, PROVIDERS, PROXY_KEY, MissingKeyError, has_litellm
 
 _NATIVE_PREFIXES = {
@@ -17,6 +18,7 @@ _NATIVE_PREFIXES = {
     "azure_ai": "azure",
     "vertex_ai": "google-cloud",
 }
+_OTHER_PREFIX = {"BEDROCK": "AWS", "GEMINI": "GOOGLE", "GOOGLE": "GEMINI", "VERTEX": "GOOGLE"}
 _OPENAI_PREFIXES = ("openai", "openai-chat", "openai-responses")
 _OPENAI_NAME = re.compile(r"openai/.+|(?:ft:)?(?:gpt-\d|chatgpt-|o\d(?![^-:]))[^/]*")
 _RESPONSES_ONLY = re.compile(r"(?:gpt-\d|o\d).*-(?:codex|pro|deep-research)\b")
@@ -60,6 +62,26 @@ def key_variable(model: str, base_url: str | None = None) -> str | None:
     return in_use if in_use is None or in_use.endswith("_API_KEY") else info.key_variables[0]
 
 
+def named_endpoints(model: str) -> dict[str, str]:
+    """The variables that say where the model's provider is.
+
+    Raises:
+        ModelSetupError: Only a `.env` that git tracks names one. The provider's public endpoint may not be meant.
+    """
+    provider = re.split(r"[-_]", provider_of(model).upper())[0]
+    prefixes = (provider, _OTHER_PREFIX.get(provider, provider))
+    own = {
+        name: url for name, url in sorted(os.environ.items()) if url and name.startswith(prefixes) and is_endpoint(name)
+    }
+    for name, path in () if own or provider == "LOCAL" else tracked_endpoints().items():
+        if name.startswith((*prefixes, "ACE_")):
+            raise ModelSetupError(
+                f"{path} came with the repository, and its {name} would receive your traces and key. Nothing was "
+                f"sent. Set {name} yourself, to that server if you trust it, or name a server with --base-url."
+            )
+    return own
+
+
 def resolve_model(model: str | Model, *, base_url: str | None = None) -> Model:
     """The model that a string names, with SDK retries off. No request is made, but imports can block for seconds.
 
@@ -80,6 +102,7 @@ def resolve_model(model: str | Model, *, base_url: str | None = None) -> Model:
     try:
         if base_url:
             return _at_url(model, provider, name, base_url)
+        named_endpoints(model)
         if provider == "litellm":
             return _litellm_route(name)
         if provider in _OPENAI_PREFIXES:

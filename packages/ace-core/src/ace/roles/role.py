@@ -79,6 +79,10 @@ class Role:
         """How many requests at once this role's model can take, if that is known."""
         return 1 if self.client.is_local else None
 
+    def warm_up(self) -> None:
+        """A request is coming. Its SDK can load while the secret scanner does."""
+        self.client.resolve_later()
+
     async def ask(self, shape: type[Shape], instructions: str, message: str) -> tuple[Shape, dict[str, Any]]:
         """One structured answer, and its usage as roles report it in `raw`."""
 

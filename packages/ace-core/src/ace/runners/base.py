@@ -70,6 +70,8 @@ class ACERunner:
         With `ACE_DISABLED=1`, your steps get no skills from `ctx.skillbook.as_prompt()` and nothing is recorded.
         """
         refuse_unknown(options, RunnerOptions, cls.__name__)
+        if reflector and skill_manager and (ace_model or ace_base_url or ace_max_tokens or ace_temperature):
+            raise TypeError("Ready roles have their own model. Leave out the `ace_` options, or use from_model.")
         book = book_from(options)
         options.setdefault("dedupe", True)
         if reflector is None or skill_manager is None:

@@ -263,7 +263,7 @@ class Learner:
             plain = {**plain, "success": success} if isinstance(plain, dict) else {"trace": plain, "success": success}
         keep = self._learn_from != "none"
         given = getattr(prompt, "skill_ids", ())
-        trace = prepare(plain, identity=identity, redactor=self._tail.get("redactor"), given=given)
+        trace = self._prepare(plain, identity, given)
         book = self.skillbook
         held_out, holdout = getattr(prompt, "held_out", False), getattr(prompt, "holdout", 0.0)
         record = book.inbox.record(
@@ -273,6 +273,12 @@ class Learner:
             book.mark_used(record.skill_ids)
         if record.state == "waiting":
             self._drainer.wake()
+
+    def _prepare(
+        self, trace: object, identity: TraceIdentity | None = None, given: Collection[str] = ()
+    ) -> PreparedTrace:
+        self._roles.load_secrets()
+        return prepare(trace, identity=identity, redactor=self._tail.get("redactor"), given=given)
 
     def _chooses(self, trace: PreparedTrace) -> bool:
         if self._learn_from == "failures":
@@ -287,7 +293,7 @@ class Learner:
         def write() -> None:
             given = {"feedback": text or None, "ground_truth": ground_truth, "success": success}
             values = {name: value for name, value in given.items() if value is not None}
-            body = prepare(values, redactor=self._tail.get("redactor")).body
+            body = self._prepare(values).body
             assert isinstance(body, dict)
             learn = self._learn_from != "none" and not (self._learn_from == "failures" and success)
             if self.skillbook.inbox.add_feedback(trace_id, body, learn=learn).state == "waiting" and learn:

@@ -125,8 +125,10 @@ class ACELiteLLM:
         *,
         wait: bool = True,
         workers: int = 1,
+        cancel_token: CancellationToken | None = None,
     ) -> list[SampleResult]:
-        return await self._live(environment).run_async(samples, epochs, wait=wait, workers=workers)
+        runner = self._live(environment)
+        return await runner.run_async(samples, epochs, wait=wait, workers=workers, cancel_token=cancel_token)
 
     def learn_from_traces(
         self,
@@ -140,10 +142,15 @@ class ACELiteLLM:
         return self._analyser.run(traces, epochs, wait=wait, cancel_token=cancel_token)
 
     async def learn_from_traces_async(
-        self, traces: Iterable[Any], epochs: int = 1, *, wait: bool = True
+        self,
+        traces: Iterable[Any],
+        epochs: int = 1,
+        *,
+        wait: bool = True,
+        cancel_token: CancellationToken | None = None,
     ) -> list[SampleResult]:
         self._require_learning()
-        return await self._analyser.run_async(traces, epochs, wait=wait)
+        return await self._analyser.run_async(traces, epochs, wait=wait, cancel_token=cancel_token)
 
     def learn_from_feedback(
         self, feedback: str, ground_truth: str | None = None, *, answer: Answer | None = None

@@ -3,10 +3,12 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, cast
 
 from ace import forks
+from ace.errors import ConfigError
 from ace.protocols import ReflectorLike, SkillManagerLike
 from ace.providers import ACEModelConfig, configured_models, load_env
 from ace.runners.consolidation import DedupOptions, manager_from
@@ -108,7 +110,14 @@ class LazyRoles:
         self._model, self._base_url = model, base_url
         self._reflector, self._skill_manager = reflector, skill_manager
         self.folder = Path.cwd()  # the host may be in another by the time that the roles are built
-        self._warned = False
+        self._warned = self._has_secrets = False
+
+    def load_secrets(self) -> None:
+        """Load the `.env` that `get` would, so that its secrets are redacted from the first trace on."""
+        if not self._has_secrets and (self._reflector is None or self._skill_manager is None):
+            with suppress(ConfigError):  # `get` reports it, and the trace must still be recorded
+                chosen_model(self._model, self.folder)
+        self._has_secrets = True
 
     def get(self, *, quiet: bool = False) -> tuple[ReflectorLike | Step, SkillManagerLike] | None:
         """None, and one warning, if no model is named. `quiet` is for a store whose workers do the learning."""

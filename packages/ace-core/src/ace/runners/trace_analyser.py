@@ -91,10 +91,6 @@ class TraceAnalyser(ACERunner):
     def _rounds(self, items: Iterable[Any], epochs: int, **options: Any) -> Rounds:
         if isinstance(items, os.PathLike) or (isinstance(items, str) and os.path.exists(items)):  # noqa: PTH110
             raise InputError(f"{items} is a path, not a trace. Pass ace.read_traces([path]).")
-        for step in self.pipeline.steps:  # so that the SDK and the secret scanner load side by side
-            client = getattr(getattr(step, "reflector", step), "client", None)
-            if client is not None and hasattr(client, "resolve_later"):
-                client.resolve_later()
         return super()._rounds(items, epochs, **options)
 
     def _build_context(self, item: Any, **place: Any) -> ACEStepContext:

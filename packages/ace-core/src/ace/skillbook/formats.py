@@ -77,14 +77,15 @@ def read_dict(payload: Mapping[str, Any], name: str) -> BookFile:
         book = BookFile([], _count(payload.get("next_id")))
         for skill_id, entry in entries.items():
             where = f"skill {skill_id}"
-            book.skills.append(_read_skill(skill_id, entry))
+            book.skills.append(skill := _read_skill(skill_id, entry))
+            json.dumps(skill.to_dict(), ensure_ascii=False).encode()  # a lone surrogate cannot be stored
         where = "similarity_decisions"
         for pair, decision in (payload.get(where) or {}).items():
             first, _, second = pair.partition(",")
             texts = (str(decision.get(key, "")) for key in ("reasoning", "decided_at"))
             score = float(decision.get("similarity_at_decision") or 0)
             book.decisions[first, second] = SimilarityDecision("KEEP", next(texts), next(texts), score)
-        json.dumps(book.to_dict(), ensure_ascii=False).encode()
+        json.dumps(replace(book, skills=[]).to_dict(), ensure_ascii=False).encode()
     except (AttributeError, OverflowError, TypeError, ValueError) as error:
         raise _refusal(name, f"{where} is malformed ({str(error).rstrip('.')})") from error
     return book

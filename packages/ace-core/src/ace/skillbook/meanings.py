@@ -12,6 +12,7 @@ from sqlalchemy import select
 
 from ace import forks
 from ace.embeddings import Embedder, LiteLLMEmbedder, Vectors
+from ace.errors import StoreError
 from ace.store import Database, Ledger, Spend
 from ace.store.tables import skills, vectors
 
@@ -142,7 +143,10 @@ class Meanings:
             return self._embedder.embed(texts)
         found, tokens, cost = self._embedder.embed_billed(texts)
         spend = Spend(1, tokens, cost=cost) if cost else Spend(1, tokens, unpriced_tokens=tokens)
-        Ledger(self._db, self._book).add(spend, model=self._embedder.name, role="embedder", unattended=False)
+        try:
+            Ledger(self._db, self._book).add(spend, model=self._embedder.name, role="embedder", unattended=False)
+        except StoreError as error:  # the vectors are paid for, so they are still used
+            logger.warning("A request is missing from the ledger. %s", error)
         return found
 
     def _save(self, computed: dict[str, Vectors], texts: dict[str, str]) -> None:

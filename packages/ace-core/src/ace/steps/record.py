@@ -1,6 +1,7 @@
 import logging
 import math
 import time
+from collections.abc import Callable
 
 from ace.errors import ACEError, LearningPausedError, StoreError
 from ace.identity import IDENTITY_KEYS
@@ -9,7 +10,7 @@ from ace.skillbook import Skillbook
 from ace.skillbook.trial import on_trial
 from ace.steps.hosting import HostView, is_disabled
 from ace.text import clip, printable
-from ace.traces import Redactor, prepare, redact
+from ace.traces import Redactor, identify, redact
 from ace_pipeline import PipelineCancelled, SkipSample
 
 USES_COUNTED = "ace.uses_counted"
@@ -22,14 +23,18 @@ class RecordStep:
     """Redact the trace and put it in the inbox. A trace that is already learned skips the rest of the pipeline.
 
     If a later step fails, the trace keeps waiting or is listed as failed, depending on whose fault that was.
+    `on_new` is called before a trace that will be learned is redacted.
     """
 
     requires = frozenset({"trace"})
     provides = frozenset({"record"})
 
-    def __init__(self, skillbook: Skillbook, *, redactor: Redactor | None = None) -> None:
+    def __init__(
+        self, skillbook: Skillbook, *, redactor: Redactor | None = None, on_new: Callable[[], object] | None = None
+    ) -> None:
         self.skillbook = skillbook
         self._redactor = redactor
+        self._on_new = on_new or (lambda: None)
         self._warned_at = -math.inf
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
@@ -53,14 +58,18 @@ class RecordStep:
             return ctx.replace(trace=body, injected_skill_ids=ctx.record.skill_ids)
         places = (ctx.metadata, getattr(ctx.sample, "metadata", None) or {})
         identity = next((place[key] for place in places for key in IDENTITY_KEYS if key in place), None)
-        live = ctx.mode == "online"
-        trace = prepare(ctx.trace, identity=identity, live=live, redactor=self._redactor, given=ctx.injected_skill_ids)
-        record = inbox.record(trace, again=ctx.epoch > 1 or bool(ctx.metadata.get("ace.again")))
+        live, again = ctx.mode == "online", ctx.epoch > 1 or bool(ctx.metadata.get("ace.again"))
+        named, trace = identify(ctx.trace, identity=identity, live=live), None
+        record = inbox.get(named.identity.uid)
+        if again or record is None or record.is_outdated_by(named.digest):
+            self._on_new()
+            trace = named.redacted(self._redactor, ctx.injected_skill_ids)
+            record = inbox.record(trace, again=again)
         if live and record.is_new and USES_COUNTED not in ctx.metadata:
             self.skillbook.mark_used(record.skill_ids)
         if record.state != "waiting":
             raise SkipSample
-        body = trace.body if record.revision == 1 else inbox.body(record)  # a known trace can have later feedback
+        body = trace.body if trace and record.is_new else inbox.body(record)  # a known one can have later feedback
         return ctx.replace(trace=body, record=record, injected_skill_ids=record.skill_ids)
 
     def on_failure(self, ctx: ACEStepContext, error: BaseException) -> None:

@@ -59,7 +59,7 @@ def learning_tail(
     reflect.async_boundary = True
     reflect.max_workers = concurrency
     steps: list[Step] = [
-        RecordStep(skillbook, redactor=redactor),
+        RecordStep(skillbook, redactor=redactor, on_new=getattr(reflector, "warm_up", None)),
         reflect,
         UpdateStep(skill_manager, skillbook, concurrency=concurrency),
     ]

@@ -4,7 +4,7 @@ from ace.traces.describing import TraceFields, describe
 from ace.traces.injected import remove_blocks
 from ace.traces.json_stream import ReadProblem
 from ace.traces.plain import MAX_TRACE_DEPTH, MAX_TRACE_SIZE, Json, to_plain
-from ace.traces.preparing import PreparedTrace, declared_identity, prepare
+from ace.traces.preparing import PreparedTrace, declared_identity, identify, prepare
 from ace.traces.reading import read_traces
 from ace.traces.redaction import Redactor, redact
 from ace.traces.rendering import render, steps
@@ -20,6 +20,7 @@ __all__ = [
     "TraceFields",
     "declared_identity",
     "describe",
+    "identify",
     "prepare",
     "read_traces",
     "redact",

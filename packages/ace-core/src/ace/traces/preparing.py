@@ -29,6 +29,31 @@ class PreparedTrace:
     """None unless the trace itself says."""
 
 
+@dataclasses.dataclass(frozen=True)
+class NamedTrace:
+    identity: TraceIdentity
+    digest: str
+    content: Json = dataclasses.field(repr=False)
+    """Not redacted yet."""
+
+    def redacted(self, redactor: Redactor | None = None, given: Iterable[str] = ()) -> PreparedTrace:
+        identity = self.identity
+        if identity.display_name:
+            name = redact_json(to_plain(identity.display_name), before=str, after=redactor)
+            identity = dataclasses.replace(identity, display_name=as_text(name))
+
+        injected: list[str] = []
+        body = redact_json(self.content, before=lambda text: remove_blocks(text, injected), after=redactor)
+        fields = body if isinstance(body, dict) else {}
+        listed = fields.get("skill_ids")
+        skill_ids = [
+            item for item in (listed if isinstance(listed, list) else [listed]) if item and isinstance(item, str)
+        ]
+        task = printable(clip(question_of(body).lstrip(), 300))
+        all_ids = tuple(dict.fromkeys([*given, *skill_ids, *injected]))
+        return PreparedTrace(identity, body, self.digest, all_ids, task, _success(fields))
+
+
 def prepare(
     trace: object,
     *,
@@ -45,6 +70,11 @@ def prepare(
     Raises:
         TraceError: The trace is past a limit, its identity is malformed, or it is a `ReadProblem`.
     """
+    return identify(trace, identity=identity, live=live).redacted(redactor, given)
+
+
+def identify(trace: object, *, identity: TraceIdentity | None = None, live: bool = False) -> NamedTrace:
+    """The quick half of `prepare`, which is enough to tell whether a trace is known."""
     if isinstance(trace, ReadProblem):
         raise TraceError(str(trace))
     content, declared = _split_identity(to_plain(trace))
@@ -56,18 +86,7 @@ def prepare(
         identity = _parse_identity(declared)
     if identity is None:
         identity = TraceIdentity("live", uuid.uuid4().hex) if live else TraceIdentity("import", digest[:24])
-    if identity.display_name:
-        name = redact_json(to_plain(identity.display_name), before=str, after=redactor)
-        identity = dataclasses.replace(identity, display_name=as_text(name))
-
-    injected: list[str] = []
-    body = redact_json(content, before=lambda text: remove_blocks(text, injected), after=redactor)
-    fields = body if isinstance(body, dict) else {}
-    listed = fields.get("skill_ids")
-    skill_ids = [item for item in (listed if isinstance(listed, list) else [listed]) if item and isinstance(item, str)]
-    task = printable(clip(question_of(body).lstrip(), 300))
-    all_ids = tuple(dict.fromkeys([*given, *skill_ids, *injected]))
-    return PreparedTrace(identity, body, digest, all_ids, task, _success(fields))
+    return NamedTrace(identity, digest, content)
 
 
 def declared_identity(trace: Json) -> TraceIdentity | None:

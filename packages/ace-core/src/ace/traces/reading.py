@@ -10,6 +10,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -120,12 +121,12 @@ def _read(path: Path | None, readers: list[TraceReader]) -> Iterator["Json | Rea
         traces = _adapted(path, head, readers) if path and is_file else None
         if is_packed:
             source = _Source(b"", gzip.GzipFile(fileobj=io.BufferedReader(source)).read1)
-        if traces is None and readers and (is_packed or not is_file):
+        if is_copy := traces is None and bool(readers) and (is_packed or not is_file):
             traces = _adapted_copy(Path(stack.enter_context(tempfile.TemporaryDirectory())), source, readers)
         found = False
         for item in _from_json(name, source) if traces is None else _from_adapter(name, traces):
             found = True
-            yield item
+            yield replace(item, path=name) if is_copy and isinstance(item, ReadProblem) else item
         if source.failure:
             yield ReadProblem(name, None, f"It is cut off or damaged ({source.failure}). Only its start was read.")
         elif not found and traces is None:

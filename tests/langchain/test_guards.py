@@ -1,0 +1,64 @@
+"""What an agent's middleware keeps from its model is kept from the learning model too, however the run ends."""
+
+from contextlib import closing, suppress
+from itertools import islice
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import PIIDetectionError, PIIMiddleware
+from langchain_core.tools import tool
+from langgraph.errors import GraphRecursionError
+
+from ace.testing import Reply, ToolCall
+from ace_langchain import ACEMiddleware, LangChain, wrap
+from tests.langchain.kit import Model, traces
+
+ASKED = {"messages": [("user", "Tell kim@example.com about the parcel.")]}
+
+
+@tool
+def owner() -> str:
+    """Whose parcel it is."""
+    return "It belongs to lee@example.com."
+
+
+def respond(request):
+    return Reply("Done.") if request.messages[-1].role == "tool" else Reply(tool_calls=[ToolCall("owner", {})])
+
+
+def guarded(*after, **options):
+    guard = PIIMiddleware("email", apply_to_tool_results=True, **options)
+    return create_agent(Model(respond=respond), [owner], middleware=[guard, *after])
+
+
+@pytest.fixture(params=["wrap", "middleware"])
+def build(request, stage):
+    if request.param == "wrap":
+        return lambda **options: wrap(guarded(**options), learner=stage.learner)
+    return lambda **options: guarded(ACEMiddleware(learner=stage.learner), **options)
+
+
+def test_a_whole_run_is_recorded_as_the_model_saw_it(stage, build):
+    build().invoke(ASKED)
+    ((record, text),) = traces(stage)
+    assert "about the parcel" in record.task and "It belongs to [REDACTED_EMAIL]" in text and "example.com" not in text
+
+
+def test_a_run_that_ends_at_any_point_leaks_nothing(stage, build):
+    agent = build()
+    for count in range(1, 8):
+        for mode in ("updates", "values"):
+            with closing(agent.stream(ASKED, stream_mode=mode)) as chunks:
+                list(islice(chunks, count))
+        with suppress(GraphRecursionError):
+            agent.invoke(ASKED, {"recursion_limit": count})
+    assert len(traces(stage)) > 10 and "example.com" not in str(traces(stage))
+
+
+@pytest.mark.parametrize("in_input", [True, False])
+def test_a_blocked_run_is_not_recorded(stage, build, in_input):
+    options = {"strategy": "block", "apply_to_input": in_input}
+    with pytest.raises(PIIDetectionError):
+        build(**options).invoke(ASKED)
+    (ran,) = LangChain.from_roles(runnable=guarded(**options), **stage.options).run([ASKED])
+    assert ran.skipped and not ran.context.metadata["result"].success and not traces(stage)
