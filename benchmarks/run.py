@@ -4,6 +4,8 @@ import argparse
 import importlib
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
@@ -28,6 +30,14 @@ def table(rows):
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def rewrite(name, peer_python):
+    text = table(importlib.import_module(name).measure(peer_python, **OPTIONS.get(name, {})))
+    print(f"{name}\n{text}\n", flush=True)
+    before, begin, rest = PAGE.read_text(encoding="utf-8").partition(f"<!-- {name} -->")
+    if begin:
+        PAGE.write_text(f"{before}{begin}\n{text}\n{rest[rest.index(f'<!-- /{name} -->') :]}", encoding="utf-8")
+
+
 def main():
     known = re.findall(r"<!-- (\w+) -->", PAGE.read_text(encoding="utf-8"))
     parser = argparse.ArgumentParser(description=__doc__)
@@ -35,12 +45,11 @@ def main():
     parser.add_argument("--peer-python", required=True, help="The Python of an environment with ace-framework 0.13.0.")
     arguments = parser.parse_args()
     os.environ.update(QUIET, ACE_EMBEDDINGS="off")
-    for name in arguments.names or known:
-        text = table(importlib.import_module(name).measure(arguments.peer_python, **OPTIONS.get(name, {})))
-        print(f"{name}\n{text}\n", flush=True)
-        before, begin, rest = PAGE.read_text(encoding="utf-8").partition(f"<!-- {name} -->")
-        if begin:
-            PAGE.write_text(f"{before}{begin}\n{text}\n{rest[rest.index(f'<!-- /{name} -->') :]}", encoding="utf-8")
+    if len(arguments.names) == 1:
+        rewrite(arguments.names[0], arguments.peer_python)
+        return
+    for name in arguments.names or known:  # each in its own process, or one's memory would count in the next
+        subprocess.run([sys.executable, __file__, name, "--peer-python", arguments.peer_python], check=True)
 
 
 if __name__ == "__main__":
