@@ -1,5 +1,6 @@
 """`ace worker` in real processes, on a real server, with a model on loopback."""
 
+import re
 import threading
 
 import pytest
@@ -30,7 +31,9 @@ def test_a_thousand_traces_survive_killed_workers_and_a_restart_of_the_database(
     workers.append(start_worker())
     until(lambda: learned(book) >= 400, 300)
     with outage():
-        until(lambda: all("waits for the database" in worker.log for worker in workers[:3]))
+        # A worker with every slot taken claims nothing, so only its traces in hand meet the outage.
+        noticed = re.compile("waits for the database|wait for the store")
+        until(lambda: all(noticed.search(worker.log) for worker in workers[:3]))
     until(lambda: learned(book) >= 700, 300)
     workers.pop(0).kill()
     assert book.inbox.has_waiting()
