@@ -116,6 +116,7 @@ class LearnJob:
     def _run(self, traces: Iterable[object]) -> LearnResult:
         load_env()  # first, so that the keys in it are redacted too
         result = LearnResult(dry_run=self.dry_run)
+        exists = store_exists(self.store or DEFAULT_STORE)
         book = self.book()
         with _spool() as spool:  # redacted already; standard input cannot be read twice
             given, due = self._read(traces, book, spool, result)
@@ -133,7 +134,7 @@ class LearnJob:
             if due and roles:
                 note(f"To learn: {plural(len(due), 'trace')}, for about {result.estimate}.")
             approve(result.estimate, self.daily_limit if self.max_cost is None else self.max_cost)
-            if given:
+            if given and not exists:
                 book = self.book(create=True)
             for batch in _batches(spool):
                 book.inbox.record_all(batch, again=self.again)
