@@ -110,7 +110,7 @@ def our_figures(size):
 
 def our_injection(size):
     book = our_book(size)
-    if not ((vectors := book.snapshot().vectors()) and vectors.catch_up()):
+    if not ((vectors := book.snapshot().index.vectors()) and vectors.catch_up()):
         raise RuntimeError("The embedding model cannot be had.")
     book.as_prompt(sentence(12))
     tasks = (f"Order {number} was charged twice after a retry. Find out why and refund it." for number in count())

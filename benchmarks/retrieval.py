@@ -61,7 +61,9 @@ def book_of(documents):
 
 def ours(documents):
     book, ids = book_of(documents)
-    if os.environ["ACE_EMBEDDINGS"] == "on" and not ((vectors := book.snapshot().vectors()) and vectors.catch_up()):
+    if os.environ["ACE_EMBEDDINGS"] == "on" and not (
+        (vectors := book.snapshot().index.vectors()) and vectors.catch_up()
+    ):
         raise RuntimeError("The embedding model cannot be had.")
     return lambda text: [ids[skill.id] for skill in book.search(text, max(DEPTHS))]
 

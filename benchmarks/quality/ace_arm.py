@@ -34,6 +34,7 @@ class SkilledAgent:
 
     def __init__(self, agent):
         self.attempts = []
+        self.is_repeatable = not agent.task.has_tools  # as for ACE's own agent: answering has no side effects
         self._agent = agent
         self._samples = {sample.question: sample for sample in agent.task.training}
 
@@ -92,6 +93,8 @@ def learn_with_ace(agent, model, folder, options):
         return Prepared(
             prompts=[system_prompt(task, book.as_prompt(sample.question)) for sample in task.held_out],
             served=[skill.text for skill in book.skills()],
+            held=[skill.text for skill in book.review.held()],
+            cases=len(book.cases()),
             agent_calls=len(skilled.attempts),
             tokens=tokens_in(skilled.attempts) + result.spend.input_tokens + result.spend.output_tokens,
             not_learned=result.failed,

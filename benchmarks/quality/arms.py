@@ -20,6 +20,8 @@ class Prepared:
     tokens: int = 0
     not_learned: int = 0
     code: str = ""
+    held: list[str] = field(default_factory=list)
+    cases: int = 0
 
 
 def system_prompt(task, guidance=""):

@@ -15,6 +15,12 @@ IDENTITY_KEYS = ("ace.trace_identity", "trace_identity")
 QUOTES = ("display_name", "sample_question", "error_identification", "learning_text")
 
 
+def key_of(*texts: str) -> str:
+    """A short name for texts, whatever their spacing and letter case."""
+    plain = [" ".join(text.casefold().split()) for text in texts]
+    return hashlib.sha256(json.dumps(plain).encode()).hexdigest()[:16]
+
+
 @dataclass(frozen=True)
 class TraceIdentity:
     """A run's name. Give one under `ace.trace_identity` in a trace dict or in a context's metadata."""
@@ -71,7 +77,10 @@ def _adapter() -> "TypeAdapter[TraceReference]":
 
 @dataclass(frozen=True)
 class InsightSource:
-    """One occurrence: a run that added, changed or tagged a skill."""
+    """One occurrence: a run that added, changed, repeated or tagged a skill.
+
+    `basis` is that of its lesson. Trials of one task share a `task_key`, and count once.
+    """
 
     trace_uid: str
     source_system: str
@@ -84,6 +93,8 @@ class InsightSource:
     error_identification: str | None = None
     learning_text: str | None = None
     trace_refs: tuple[TraceReference, ...] = ()
+    basis: str | None = None
+    task_key: str | None = None
 
     def __post_init__(self) -> None:
         given = (ref if isinstance(ref, TraceReference) else TraceReference.from_dict(ref) for ref in self.trace_refs)

@@ -3,29 +3,36 @@
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from ace.identity import TraceIdentity
+from ace.related import Users
 from ace.skillbook import Skillbook
 from ace.store import Inbox, TraceRecord
 from ace.store.forgotten import Repeat, repeat_in
 from ace.text import printable
 from ace.traces import FieldRules, PreparedTrace, Redactor, identify, parse
+from ace.traces.model import USER_FEEDBACK
 from ace.traces.openings import after_opening
 from ace.traces.preparing import task_line
+
+Author = Literal["owner", "user"]
 
 
 @dataclass(frozen=True)
 class Intake:
     """The way into a book's inbox, which names, redacts and stores runs. One that the book knows is not redacted again.
 
-    `redactor` runs after ACE's own rules. `on_new` is called before a trace is redacted.
+    `redactor` runs after ACE's own rules. `on_new` is called before a trace is redacted. `users` and `cases` are
+    stored with each run, for whichever process learns it.
     """
 
     book: Skillbook
     redactor: Redactor | None = None
     on_new: Callable[[], object] | None = None
     rules: FieldRules | None = None
+    users: Users | None = None
+    cases: bool | None = None
 
     def record(
         self,
@@ -67,7 +74,8 @@ class Intake:
             return known
         if self.on_new:
             self.on_new()
-        prepared = named.redacted(self.redactor, given)
+        trusted = named.trusted if self.users is None else self.users == "trusted"
+        prepared = replace(named.redacted(self.redactor, given), trusted=trusted, as_case=bool(self.cases))
         repeat = repeat_in(self.book.database, self.book.name, prepared.body)
         return self._without_forgotten(prepared, repeat) if repeat else prepared
 
@@ -89,6 +97,15 @@ class Intake:
     def store_all(self, batch: Iterable[PreparedTrace], *, again: bool = False) -> None:
         """`store`, for many traces from logs in one transaction."""
         self.book.inbox.record_all(batch, again=again)
+
+
+def verdict_fields(text: str, ground_truth: str | None, success: bool | None, by: Author) -> dict[str, object]:
+    """What a later verdict adds to its run. All of it is a user's word unless it is `by` the owner."""
+    if by == "owner":
+        given = {"feedback": text or None, "ground_truth": ground_truth, "success": success}
+        return {name: value for name, value in given.items() if value is not None}
+    rating = {True: "(thumbs up)", False: "(thumbs down)", None: ""}[success]
+    return {USER_FEEDBACK: " ".join(filter(None, [rating, text, ground_truth and f"Right answer: {ground_truth}"]))}
 
 
 def stored_before(rules: FieldRules, inbox: Inbox, also: Iterable[str] = ()) -> list[str]:

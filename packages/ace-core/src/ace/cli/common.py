@@ -35,6 +35,13 @@ def _or_from_dotenv(store: str | None) -> str | None:
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 YesFlag = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 DryRunFlag = Annotated[bool, typer.Option("--dry-run", help="Only count, and estimate the cost.")]
+TrustUsersFlag = Annotated[
+    bool, typer.Option("--trust-users", help="Serve what the agent's users teach, which is otherwise held for review.")
+]
+CasesFlag = Annotated[
+    bool | None,
+    typer.Option("--cases/--no-cases", help="Keep runs whose right answer is known as examples, for all users to see."),
+]
 StoreOption = Annotated[
     str | None,
     typer.Option(

@@ -6,8 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ace.cli.common import BaseUrlOption, ConcurrencyOption, JsonFlag, ModelOption, emit_json, note, open_book, say
-from ace.cli.skills import print_skill
+from ace.cli.common import (
+    BaseUrlOption,
+    ConcurrencyOption,
+    JsonFlag,
+    ModelOption,
+    emit_json,
+    note,
+    open_book,
+    plural,
+    say,
+)
+from ace.cli.skills import note_held, print_skill
 from ace.cli.spending import command_roles, make_ready
 
 if TYPE_CHECKING:
@@ -75,8 +85,10 @@ def demo(
     else:
         for skill in book.skills():
             print_skill(skill)
+        say(f"It also keeps {plural(len(book.cases()), 'solved example')}, and is shown those nearest to a task.")
         for label, right in (("Before", before), ("After ", after)):
             say(f"{label}: {right} of {len(unseen)} right ({right / len(unseen):.0%})", "bold")
         say(f"Spent {meter.spent}.")
+    note_held(book.review.count_held())
     if errors:
         raise typer.Exit(1)

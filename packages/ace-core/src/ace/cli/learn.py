@@ -7,11 +7,13 @@ import typer
 from ace.cli.common import (
     BaseUrlOption,
     BookOption,
+    CasesFlag,
     ConcurrencyOption,
     JsonFlag,
     MaxCostOption,
     ModelOption,
     StoreOption,
+    TrustUsersFlag,
     note,
 )
 
@@ -33,6 +35,8 @@ def learn(
             "--ignore-field", help="A field to keep from the model and the store, as a dotted path. Repeatable."
         ),
     ] = None,
+    trust_users: TrustUsersFlag = False,
+    cases: CasesFlag = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only show how the first runs are read, count, and estimate the cost.")
     ] = False,
@@ -59,6 +63,7 @@ def learn(
     from ace.cli.learn_job import LearnJob
 
     job = LearnJob(store, name, model, base_url, concurrency, max_cost, dry_run, epochs, again, retry_failed)
+    job.users, job.cases = "trusted" if trust_users else None, cases
     if outcome is not None or ignored:
         job.rules = FieldRules(outcome, ignored or ())
     traces = read_traces(paths or [], recursive=recursive, on_folder=lambda folder: note(str(folder)))

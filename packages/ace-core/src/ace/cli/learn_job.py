@@ -16,7 +16,6 @@ from typing import IO, TYPE_CHECKING
 from ace.cli.common import command_settings, note, open_book, plural
 from ace.cli.learn_result import LearnResult
 from ace.cli.preview import RUNS_SHOWN, preview
-from ace.cli.review import note_pending
 from ace.cli.spending import Advance, approve, estimate_learning, make_ready, progress, side_by_side
 from ace.errors import ACEError, LearningPausedError, TraceError
 from ace.intake import Intake, amend, stored_before
@@ -24,9 +23,11 @@ from ace.project import locate_book
 from ace.providers import load_env
 from ace.providers.meter import metering
 from ace.providers.settings import ModelChoice, Settings
+from ace.related import Users
 from ace.runners import TraceAnalyser, is_pause
 from ace.runners.options import roles_from
-from ace.skillbook import Skillbook, SkillChange
+from ace.skillbook import Skillbook, SkillChange, UpdateOperation
+from ace.steps.notices import HELD, leave_unsaid
 from ace.store import Inbox, Spend, TraceState, store_exists
 from ace.store.overview import summaries
 from ace.text import count_tokens
@@ -78,6 +79,8 @@ class LearnJob:
     # In place of `model`, `base_url` and those two files.
     settings: Settings | None = None
     rules: FieldRules | None = None
+    users: Users | None = None
+    cases: bool | None = None
 
     def book(self, *, create: bool = False) -> Skillbook:
         """An empty one in memory, if there is no store and none is to be created."""
@@ -88,7 +91,8 @@ class LearnJob:
         """Nothing is stored until all is read and the estimate is accepted. `traces` may hold `ReadProblem`s."""
         settings, result, book = self._settings(), LearnResult(dry_run=self.dry_run), self.book()
         with _spool() as spool:  # redacted already; standard input cannot be read twice
-            given, due = self._read(traces, Intake(book, settings.redactor, rules=self.rules), spool, result)
+            intake = Intake(book, settings.redactor, rules=self.rules, **settings.permissions(vars(self)))
+            given, due = self._read(traces, intake, spool, result)
             if not given and result.problems:
                 raise TraceError("No trace could be read, so nothing was changed.")
             work = self._work(book.inbox, given, due)
@@ -208,6 +212,9 @@ class LearnJob:
                 result.learned += work.learned.get(uid, False)
                 result.skipped += end in ("learned", "forgotten", "kept") and not work.learned.get(uid)
             result.waiting += inboxes[name].counts()["waiting"]
+            review = (book if name == book.name else Skillbook(book.database, name)).review
+            result.held += review.count_held()
+            result.unapproved += len(review.pending())
 
     def _drain_all(
         self, first: Skillbook, works: dict[str, _Work], settings: Settings, roles: "Roles", result: LearnResult
@@ -224,6 +231,8 @@ class LearnJob:
                 concurrency=self.concurrency,
                 dedupe=True,
                 ace_settings=settings,
+                users=self.users,
+                cases=self.cases,
             )
             self._drain(analyser, works[name], result, advance, token)
 
@@ -258,6 +267,7 @@ class LearnJob:
     ) -> None:
         book = analyser.skillbook
         start, tagged = book.version, set()
+        leave_unsaid(book.database, HELD)
         for epoch in range(1, self.epochs + 1):
             if epoch > 1:
                 book.inbox.requeue(work.given | work.due)
@@ -265,7 +275,7 @@ class LearnJob:
                 update = getattr(done.output, "skill_manager_output", None)
                 work.learned[done.sample.uid] = work.learned.get(done.sample.uid, False) or update is not None
                 if update:
-                    tagged |= {each.skill_id for each in update.operations if each.metadata.get("delta") == 1}
+                    tagged |= {each.skill_id for each in update.operations if _strengthens(each)}
                 if is_pause(done.error):
                     result.stopped = result.stopped or str(done.error)
                 else:
@@ -276,9 +286,12 @@ class LearnJob:
             if book.version > start:
                 cancel_token_var.set(token)
                 analyser.consolidate()
-        note_pending(book)
         work.changes = book.diff(start)
         work.strengthened = len(tagged - {change.skill.id for change in work.changes})
+
+
+def _strengthens(operation: UpdateOperation) -> bool:
+    return operation.only_repeats or operation.metadata.get("delta") == 1
 
 
 @contextmanager

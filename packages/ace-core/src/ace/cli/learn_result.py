@@ -7,8 +7,10 @@ import typer
 
 from ace.cli.common import emit_json, note, plural, say
 from ace.cli.preview import RunPreview
+from ace.cli.review import note_waiting
 from ace.cli.versions import print_changes
 from ace.skillbook import SkillChange
+from ace.skillbook.skill import CASE
 from ace.store import Spend
 
 
@@ -16,7 +18,8 @@ from ace.store import Spend
 class LearnResult:
     """What one run of `ace learn` did.
 
-    `failed` counts traces that are listed as failed and parts of files that could not be read.
+    `failed` counts traces that are listed as failed and parts of files that could not be read. `held` counts the
+    skills that wait for the owner, and `unapproved` the changes that do while review is on.
 
     `books` has the `changes` again, by the name of each book that was taken up.
     """
@@ -25,6 +28,8 @@ class LearnResult:
     skipped: int = 0
     failed: int = 0
     waiting: int = 0
+    held: int = 0
+    unapproved: int = 0
     stopped: str | None = None
     problems: list[str] = field(default_factory=list)
     changes: list[SkillChange] = field(default_factory=list)
@@ -46,6 +51,7 @@ class LearnResult:
         """Print the result, and exit with 1 if some work failed or was left."""
         if as_json:
             emit_json(self.to_dict())
+            note_waiting(self.unapproved, self.held)
         else:
             self.print()
         if self.failed or self.stopped:
@@ -60,8 +66,9 @@ class LearnResult:
             for name, changes in self.books.items():
                 if changes and len(self.books) > 1:
                     say(f"Book {name}", "bold")
-                print_changes(changes)
-            kinds = Counter(change.kind for change in self.changes) + Counter(strengthened=self.strengthened)
+                print_changes(changes, with_cases=False)
+            kinds = Counter(change.kind for change in self.changes if change.skill.section != CASE)
+            kinds += Counter(strengthened=self.strengthened)
             skills = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items()) or "none changed"
             left = {"failed": self.failed, "waiting": self.waiting}
             rest = "".join(f", {count:,} {state}" for state, count in left.items() if count)
@@ -69,3 +76,4 @@ class LearnResult:
             say(f"Spent {self.spend}.")
             if self.failed > len(self.problems):
                 note("`ace status` says why traces failed, and `ace learn --retry-failed` tries them again.")
+            note_waiting(self.unapproved, self.held)

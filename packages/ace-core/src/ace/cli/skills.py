@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ace.cli.common import BookOption, JsonFlag, StoreOption, emit_json, note, open_book, say
+from ace.cli.common import BookOption, JsonFlag, StoreOption, emit_json, note, open_book, plural, say
 from ace.errors import InputError, UnknownIdError
 
 if TYPE_CHECKING:
@@ -22,13 +22,24 @@ Keywords = Annotated[list[str] | None, typer.Option("--keyword", "-k", help="A t
 
 def print_skill(skill: "Skill", mark: str = "", style: str = "bold") -> None:
     facts = [f"helped {skill.helpful_count}", f"harmed {skill.harmful_count}", f"used {skill.used_count}"]
-    facts += [state for state, holds in {"pinned": skill.pinned, "removed": not skill.active}.items() if holds]
+    states = {"pinned": skill.pinned, "held": skill.held, "removed": not (skill.active or skill.held)}
+    facts += [state for state, holds in states.items() if holds]
     say(f"{mark}{skill.id}  ({', '.join(facts)})", style)
     shown = {"When": skill.issue.removeprefix("When "), "Do  ": skill.insight}
-    if skill.insight in (None, skill.issue):
+    if skill.section == "case":
+        shown = {"Task": skill.issue, "Do  ": skill.insight}
+    elif skill.insight in (None, skill.issue):
         shown = {"Note": skill.issue}
+    if skill.held:
+        shown["Held"] = skill.held
     for label, text in shown.items():
         say(f"  {label} " + str(text).replace("\n", "\n       "))
+
+
+def note_held(count: int) -> None:
+    if count:
+        waiting = f"{plural(count, 'skill')} {'is' if count == 1 else 'are'} held, and not given to agents"
+        note(f"{waiting}. `ace review` shows why; --trust-users serves what end users teach.", "yellow")
 
 
 def _report(skills: "list[Skill]", as_json: bool, if_none: str) -> None:
@@ -66,7 +77,8 @@ def _section(name: str | None) -> str | None:
 
 @app.command("list")
 def list_(
-    removed: Annotated[bool, typer.Option("--all", help="Include removed skills.")] = False,
+    removed: Annotated[bool, typer.Option("--all", help="Include removed and held skills.")] = False,
+    cases: Annotated[bool, typer.Option("--cases", help="List the solved examples, not the skills.")] = False,
     section: Section = None,
     store: StoreOption = None,
     name: BookOption = None,
@@ -74,8 +86,12 @@ def list_(
 ) -> None:
     """List the active skills."""
     wanted, book = _section(section), open_book(store, name)
-    skills = [skill for skill in book.skills(removed, occurrences=as_json) if wanted in (None, skill.section)]
-    _report(skills, as_json, "" if book.database.location == "memory" else "No skills yet. `ace learn` finds some.")
+    listed = (book.cases if cases else book.skills)(removed, occurrences=as_json)
+    skills = [skill for skill in listed if wanted in (None, skill.section)]
+    if_none = "No cases yet. `ace train` makes some." if cases else "No skills yet. `ace learn` finds some."
+    _report(skills, as_json, "" if book.database.location == "memory" else if_none)
+    if not removed:
+        note_held(book.review.count_held())
 
 
 @app.command()
@@ -91,18 +107,20 @@ def show(
 
     book = open_book(store, name, required=True)
     skill, outcomes = _existing(book, skill_id), skill_outcomes(book, skill_id)[skill_id]
-    count = len(skill.occurrences)
+    count, tasks = len(skill.occurrences), skill.tasks
     skill = skill if everything else _with_few_runs(skill)
     if as_json:
-        emit_json({**skill.to_dict(), "occurrence_count": count, "outcomes": vars(outcomes)})
+        emit_json({**skill.to_dict(), "occurrence_count": count, "tasks": tasks, "outcomes": vars(outcomes)})
         return
     print_skill(skill)
     say(f"\nKeywords: {', '.join(skill.keywords)}")
+    say(f"Taught by {plural(tasks, 'separate task')}")
     say(f"Recorded runs that were given it: {outcomes}")
     say(f"Created {skill.created_at[:19]}, changed {skill.updated_at[:19]} UTC")
     for source in skill.occurrences:
         say(f"\n{source.operation_type or 'Seen'} by {source.trace_uid}  {source.display_name or ''}".rstrip(), "bold")
         texts = {"Task": source.sample_question, "Mistake": source.error_identification, "Lesson": source.learning_text}
+        texts["Basis"] = source.basis
         for label, text in texts.items():
             if text:
                 say(f"  {label}: {text}")

@@ -24,7 +24,8 @@ def status(store: StoreOption = None, name: BookOption = None, as_json: JsonFlag
 
     book = open_book(store, name)
     database, stats, measured = book.database, book.stats(), lift(book)
-    approved, held = book.review.approved, len(book.review.pending())
+    approved, pending, held = book.review.approved, len(book.review.pending()), book.review.count_held()
+    cases = book.snapshot().case_count
     unconsolidated = (book.notes.get(LAST_CONSOLIDATION) or {}).get("error")
     books = {key: each for key, each in overview.summaries(database).items() if name in (None, key)}
     counts = Counter(overview.BookSummary().traces)
@@ -40,11 +41,13 @@ def status(store: StoreOption = None, name: BookOption = None, as_json: JsonFlag
                 "book": book.name,
                 "version": book.version,
                 "skills": stats,
+                "held": held,
+                "cases": cases,
                 "traces": counts,
                 "books": {key: asdict(each) for key, each in books.items()},
                 "paused": paused,
                 "lift": measured and asdict(measured),
-                "review": None if approved is None else {"approved": approved, "pending": held},
+                "review": None if approved is None else {"approved": approved, "pending": pending},
                 "consolidation_error": unconsolidated,
                 "failures": failures,
                 "spend": {period: asdict(amount) for period, amount in spend.items()},
@@ -56,6 +59,10 @@ def status(store: StoreOption = None, name: BookOption = None, as_json: JsonFlag
     traces = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count or state != "kept")
     say(f"{where}; book {book.name}, version {book.version}", "bold")
     say("Skills: " + ", ".join(f"{count:,} {section}" for section, count in stats["by_section"].items()))
+    if held:
+        say(f"Held:   {plural(held, 'skill')}, which `ace review` shows")
+    if cases:
+        say(f"Cases:  {cases:,}")
     say(f"Traces: {traces}" + (f", over {plural(len(books), 'book')}" if has_others else ""))
     say(f"Spend:  today {spend['today']}; in all {spend['total']}, in {plural(spend['total'].requests, 'request')}")
     if measured:
@@ -63,7 +70,7 @@ def status(store: StoreOption = None, name: BookOption = None, as_json: JsonFlag
         say(f"        with skills: {measured.with_skills}")
         say(f"        held out ({measured.holdout * 100:g}%): {measured.held_out}")
     if approved is not None:
-        say(f"Review: agents read version {approved}; `ace review` shows {plural(held, 'change')} since")
+        say(f"Review: agents read version {approved}; `ace review` shows {plural(pending, 'change')} since")
     if has_others:
         _print_books(books)
     if unconsolidated:

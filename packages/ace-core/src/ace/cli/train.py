@@ -8,6 +8,7 @@ import typer
 from ace.cli.common import (
     BaseUrlOption,
     BookOption,
+    CasesFlag,
     ConcurrencyOption,
     JsonFlag,
     MaxCostOption,
@@ -53,6 +54,7 @@ def train(
     question_column: QuestionColumn = None,
     answer_column: AnswerColumn = None,
     context_column: ContextColumn = None,
+    cases: CasesFlag = None,
     workers: WorkersOption = 1,
     concurrency: ConcurrencyOption = None,
     max_cost: MaxCostOption = None,
@@ -68,6 +70,7 @@ def train(
     from ace.protocols import SimpleEnvironment
     from ace.providers.meter import metering
     from ace.runners import ACE
+    from ace.steps.notices import HELD, leave_unsaid
     from ace.text import count_tokens
 
     columns = {"question": question_column, "answer": answer_column, "context": context_column}
@@ -82,20 +85,22 @@ def train(
     approve(expected, max_cost)
     make_ready(*vars(roles).values(), *roles_among(environment))
     book = open_book(store, name, create=True)
+    leave_unsaid(book.database, HELD)
     runner = ACE.from_roles(
         **vars(roles),
         environment=environment or SimpleEnvironment(),
         skillbook=book,
         concurrency=concurrency,
         dedupe=True,
+        cases=cases,
     )
     with metering(book.ledger, max_cost) as meter, progress("Training", len(answered), meter, expected) as advance:
         label = validate.name if validate else None
         result = evaluation.train(
             samples, runner, epochs=epochs, validate=held, workers=workers, name=label, on_progress=advance
         )
+    emit_json({**result.to_dict(), "held": book.review.count_held()}) if as_json else _show(result)
     note_pending(book)
-    emit_json(result.to_dict()) if as_json else _show(result)
     if result.stopped:
         note(f"Stopped. {result.stopped}", "red")
     if result.failed or result.stopped:
@@ -108,7 +113,7 @@ def _scored(side: "Side") -> str:
 
 
 def _show(result: "Training") -> None:
-    print_changes(result.changes)
+    print_changes(result.changes, with_cases=False)
     if result.start:
         say(f"Validation before training: {_scored(result.start)}")
     for epoch in result.epochs:

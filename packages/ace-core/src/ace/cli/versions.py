@@ -23,17 +23,29 @@ from ace.errors import UnknownIdError
 from ace.text import clip
 
 if TYPE_CHECKING:
-    from ace.skillbook import SkillChange
+    from ace.skillbook import SkillChange, UpdateOperation
 
 _DONE = {"ADD": "added", "UPDATE": "changed", "REMOVE": "removed", "TAG": "tagged"}
 
 
-def print_changes(changes: "list[SkillChange]") -> None:
-    for change in changes:
+def print_changes(changes: "list[SkillChange]", *, with_cases: bool = True) -> None:
+    """Without `with_cases`, those are only counted."""
+    shown = [change for change in changes if with_cases or change.skill.section != "case"]
+    if cases := len(changes) - len(shown):
+        say(f"{plural(cases, 'case')} changed, which `ace skills list --cases` shows.")
+    for change in shown:
         if change.before:
             print_skill(change.before, "- ", "red")
         if change.after:
             print_skill(change.after, "+ ", "green")
+
+
+def _what_it_did(operation: "UpdateOperation") -> str:
+    if operation.only_repeats:
+        return "taught again"
+    if operation.type == "ADD" and operation.metadata.get("state", {}).get("held"):
+        return "held"
+    return f"case {_DONE[operation.type]}" if operation.section == "case" else _DONE[operation.type]
 
 
 def history(
@@ -49,7 +61,7 @@ def history(
         return
     rows: list[list[object]] = []
     for version in versions:
-        counts = Counter(_DONE[operation.type] for operation in version.update.operations)
+        counts = Counter(map(_what_it_did, version.update.operations))
         done = ", ".join(f"{count} {verb}" for verb, count in counts.items())
         why = version.update.reasoning or (
             f"From {plural(len(version.trace_uids), 'trace')}." if version.trace_uids else ""

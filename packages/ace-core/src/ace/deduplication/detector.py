@@ -77,7 +77,9 @@ class SimilarityDetector:
             block = skill_ids[start : start + _BLOCK]
             found = vectors.neighbours(block, NEAREST + 1, in_meaning - _ROUNDING) if vectors else {}
             for skill in map(skills.__getitem__, block):
-                near = found.get(skill.id) or snapshot.alike(skill.embedding_text(), NEAREST + 1, in_words - _ROUNDING)
+                near = found.get(skill.id) or snapshot.index.alike(
+                    skill.embedding_text(), NEAREST + 1, in_words - _ROUNDING
+                )
                 others = {
                     key: min(score, 1.0)
                     for key, score in near.items()
@@ -93,7 +95,7 @@ class SimilarityDetector:
         return partial(embed_metered, self.embedder, Meter(skillbook.ledger, parent=current_meter.get()))
 
     def _vectors(self, skillbook: Skillbook) -> SkillVectors | None:
-        return skillbook.snapshot().vectors(self.embedder) if self.embedder else None
+        return skillbook.snapshot().index.vectors(self.embedder) if self.embedder else None
 
 
 def _embedder_for(config: DeduplicationConfig) -> Embedder | None:

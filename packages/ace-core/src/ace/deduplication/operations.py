@@ -7,7 +7,8 @@ from itertools import combinations
 from ace.lesson import ARROW, Lesson
 from ace.protocols import ConsolidationOperation, DeleteOp, KeepOp, MergeOp, UpdateOp
 from ace.skillbook import SimilarityDecision, Skill, UpdateOperation
-from ace.skillbook.commit import Commit
+from ace.skillbook.authors import is_written_by_person
+from ace.skillbook.commit import Commit, read_occurrences
 from ace.skillbook.merges import LOST_TO, Merges
 from ace.store import now
 from ace.text import printable
@@ -55,6 +56,8 @@ class Applier:
         """A model's operation must also leave a skill of its group, and keep every literal of what it rewrites."""
         ids = named_skills(operation)
         skills = self.active(ids)
+        if self._overrules_a_person(operation, group):
+            return False
         if isinstance(operation, DeleteOp):
             rivals = [skill.id for skill in self.active(group) if skill.id not in ids]
             return bool(skills and rivals) and self._delete(operation, skills[0], {LOST_TO: rivals})
@@ -66,6 +69,20 @@ class Applier:
             if not all(_holds(text, literal) for literal in literals):
                 return False
         return self.apply(operation)
+
+    def _overrules_a_person(self, operation: ConsolidationOperation, group: Sequence[str]) -> bool:
+        """Whether it removes or rewords a skill that a person wrote, beside one that the owner's word did not teach."""
+        connection, book = self._commit.connection, self._commit.book
+        written = {key for key in group if is_written_by_person(connection, book, key)}
+        changed = [] if isinstance(operation, KeepOp) else named_skills(operation)
+        if isinstance(operation, MergeOp) and not str(operation.merged_content).strip():
+            changed = changed[1:]
+        if written.isdisjoint(changed):
+            return False
+        learned = [key for key in group if key not in written]
+        taught = read_occurrences(connection, book, learned)
+        by_owner = {key for (key, _), sources in taught.items() if any(each.basis == "owner" for each in sources)}
+        return not by_owner.issuperset(learned)
 
     def active(self, skill_ids: Sequence[str]) -> list[Skill]:
         return [skill for key in skill_ids if (skill := self._commit.skill(key)) and skill.active]

@@ -20,6 +20,7 @@ from ace.evaluation.trials import SCORE_NOTES
 from ace.files import write_atomically
 from ace.skillbook import Skill, Skillbook
 from ace.skillbook.commit import SELECT_SKILLS, skill_from
+from ace.skillbook.skill import CASE
 from ace.store import now
 from ace.store.tables import changes, skills, versions
 from ace.text import printable
@@ -110,4 +111,4 @@ def _versions(book: Skillbook) -> list[dict[str, Any]]:
 def _wording(skill: Skill) -> str | None:
     states = {"harness": skill.section == "harness", "pinned": skill.pinned}
     labels = [*(state for state, holds in states.items() if holds), *skill.keywords]
-    return printable(f"{skill.text} [{', '.join(labels)}]") if skill.active else None
+    return printable(f"{skill.text} [{', '.join(labels)}]") if skill.active and skill.section != CASE else None

@@ -91,7 +91,10 @@ class _Arm:
         self.skills = SkillsAtVersion(book, version)
         self.pipeline = Pipeline(execute_steps(agent, book))
         makers, self.is_identified = fingerprint([*self.pipeline.steps, environment])
-        texts = [[skill.id, skill.state()] for skill in self.skills.skills(occurrences=False)]
+        texts = [
+            [skill.id, skill.state()]
+            for skill in [*self.skills.skills(occurrences=False), *self.skills.cases(occurrences=False)]
+        ]
         self.saved = SavedAnswers(book, digest([makers, texts]))
 
 

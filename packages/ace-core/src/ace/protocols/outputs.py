@@ -1,5 +1,6 @@
 """What the roles return."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,7 +8,9 @@ from pydantic import BaseModel, Field, InstanceOf, model_validator
 
 from ace.identity import InsightSource
 from ace.lesson import ARROW, Lesson
+from ace.related import Run, StoredRuns
 from ace.skillbook import UpdateBatch, UpdateOperation
+from ace.skillbook.views import SkillSet
 
 
 class AgentOutput(BaseModel):
@@ -21,7 +24,8 @@ class AgentOutput(BaseModel):
 class ReflectorOutput(BaseModel):
     """An analysis of one run. With no lesson and no `correct_approach`, the run taught nothing new.
 
-    Give `lessons`, from which `key_insight` and `correct_approach` are derived, or just those two texts.
+    Give `lessons`, from which `key_insight` and `correct_approach` are derived, or just those two texts. `success` is
+    the reflector's own opinion of the run. ACE's reflectors set `needs_checks`.
     """
 
     reasoning: str
@@ -30,6 +34,8 @@ class ReflectorOutput(BaseModel):
     correct_approach: str = ""
     key_insight: str = ""
     lessons: tuple[Lesson, ...] = ()
+    success: bool | None = None
+    needs_checks: bool = False
     raw: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -72,9 +78,16 @@ class SkillManagerOutput(BaseModel):
 
 @dataclass(frozen=True)
 class Evidence:
-    """A reflection with the run that it is about. A group of these is curated together."""
+    """A reflection with the run that it is about. A group of these is curated together.
+
+    `stored` has the book's other runs. `retry`, where the agent may be run again, does so with the given skills and
+    returns the new run.
+    """
 
     reflection: ReflectorOutput
     source: InsightSource | None = None
     task: str = ""
     injected_skill_ids: tuple[str, ...] = ()
+    run: Run | None = None
+    stored: StoredRuns | None = None
+    retry: Callable[[SkillSet], Run] | None = None

@@ -7,6 +7,7 @@ from ace.protocols.outputs import AgentOutput, ReflectorOutput, SkillManagerOutp
 from ace.skillbook import Draft, SkillbookView
 
 GROUP_SIZE = 4  # reflections in one curation: larger groups lose lessons
+TOPIC_SIZE = 8  # unless they are on one topic, and so come down to few skills
 
 
 @runtime_checkable
@@ -14,7 +15,10 @@ class AgentLike(Protocol):
     def generate(
         self, *, question: str, context: str, skillbook: SkillbookView, reflection: str | None = None, **kwargs: Any
     ) -> AgentOutput:
-        """The skills that it gets from `skillbook.as_prompt()` or `.skills()` are recorded as injected."""
+        """The skills that it gets from `skillbook.as_prompt()` or `.skills()` are recorded as injected.
+
+        An agent that has no side effects can set `is_repeatable = True`, to have new skills tried on their samples.
+        """
 
 
 @runtime_checkable

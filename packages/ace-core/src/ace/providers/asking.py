@@ -4,7 +4,8 @@ from typing import Any, ClassVar, TypeVar
 
 import pydantic_ai
 from pydantic import BaseModel, Field
-from pydantic_ai import NativeOutput, PromptedOutput, ToolOutput
+from pydantic_ai import CachePoint, NativeOutput, PromptedOutput, ToolOutput
+from pydantic_ai.messages import UserContent
 from pydantic_ai.models import Model
 from pydantic_ai.output import OutputSpec
 from pydantic_ai.settings import ModelSettings
@@ -14,16 +15,27 @@ from ace.observability import trace_if_asked
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
+INSTRUCTIONS_CLOSE = "</ace-instructions>"
+_CACHE_WHEN_TOLD = ("anthropic", "bedrock", "openrouter")
 
-def at_most(characters: int) -> Any:
+
+def at_most(characters: int, **options: Any) -> Any:
     """A length that a grammar enforces, which keeps a small model from looping. A longer answer is still accepted."""
-    return Field(json_schema_extra={"maxLength": characters})
+    return Field(json_schema_extra={"maxLength": characters}, **options)
 
 
 def structured(shape: type[Shape], model: Model) -> OutputSpec[Shape]:
     """One JSON object, with no tools."""
     native = model.profile.get("default_structured_output_mode") == "native"
     return NativeOutput(shape) if native else PromptedOutput(shape)
+
+
+def with_cache_point(message: str, model: Model) -> str | list[UserContent]:
+    """`message`, marked after the agent's instructions for a provider that caches only where it is told to."""
+    opening, end, rest = message.partition(INSTRUCTIONS_CLOSE)
+    if not rest or model.system not in _CACHE_WHEN_TOLD:
+        return message
+    return [opening + end, CachePoint(), rest]
 
 
 def reported(used: RunUsage) -> dict[str, Any]:
@@ -52,5 +64,5 @@ class Asker:
             )
         agent = self._agents[shape, tools]
         trace_if_asked(agent)
-        result = await agent.run(message, model=model, instructions=instructions or None)
+        result = await agent.run(with_cache_point(message, model), model=model, instructions=instructions or None)
         return result.output, reported(result.usage)

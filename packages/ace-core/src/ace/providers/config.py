@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any, Self, TypedDict
+from typing import Any, Literal, Self, TypedDict
 
 import tomli_w
 
@@ -30,6 +30,8 @@ class Rules(TypedDict):
 
     review: bool
     redact: tuple[str, ...]
+    users: Literal["trusted", "strangers"] | None
+    cases: bool | None
 
 
 class ConfigNotFoundError(ConfigError, FileNotFoundError):
@@ -80,6 +82,7 @@ class ACEModelConfig:
     """A model for each role. A role's own entry replaces the default whole.
 
     `review` holds changes for approval, and what the regular expressions in `redact` match is removed from traces.
+    `users` and `cases` are those of `learning_tail`.
     """
 
     default: ModelConfig
@@ -88,10 +91,12 @@ class ACEModelConfig:
     skill_manager: ModelConfig | None = None
     review: bool = False
     redact: tuple[str, ...] = ()
+    users: Literal["trusted", "strangers"] | None = None
+    cases: bool | None = None
 
     @classmethod
     def of(cls, tables: Mapping[str, ModelConfig], rules: Rules) -> Self:
-        return cls(**tables, review=rules["review"], redact=rules["redact"])
+        return cls(**tables, **rules)
 
     def for_role(self, role: str) -> ModelConfig:
         if role not in ("default", *ROLES):
@@ -104,6 +109,7 @@ class ACEModelConfig:
 
     def to_dict(self) -> dict[str, Any]:
         rules = {name: value for name, value in {"review": self.review, "redact": list(self.redact)}.items() if value}
+        rules |= {name: value for name in ("users", "cases") if (value := getattr(self, name)) is not None}
         return rules | {name: config.to_dict() for name, config in self.tables().items()}
 
     @classmethod
@@ -183,6 +189,9 @@ def _parse(data: Mapping[str, Any]) -> tuple[dict[str, ModelConfig], Rules]:
     _refuse_unknown(data, ["default", *ROLES, *Rules.__annotations__], "table or key")
     review = data.get("review", False)
     _require(isinstance(review, bool), f"review must be true or false, not {review!r}")
+    users, cases = data.get("users"), data.get("cases")
+    _require(users in (None, "trusted", "strangers"), f'users must be "trusted" or "strangers", not {users!r}')
+    _require(isinstance(cases, bool | None), f"cases must be true or false, not {cases!r}")
     tables = {}
     for name in ("default", *ROLES):
         if (table := data.get(name)) is not None:
@@ -194,7 +203,7 @@ def _parse(data: Mapping[str, Any]) -> tuple[dict[str, ModelConfig], Rules]:
             except ConfigError as error:
                 raise ConfigError(f"under [{name}], {error}") from None
     _require(not tables or "default" in tables, "the table [default] is missing. Add it, with the other roles' model")
-    return tables, {"review": review, "redact": _patterns(data.get("redact", []))}
+    return tables, {"review": review, "redact": _patterns(data.get("redact", [])), "users": users, "cases": cases}
 
 
 def _patterns(given: object) -> tuple[str, ...]:

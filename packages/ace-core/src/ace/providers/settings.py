@@ -2,9 +2,10 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 from ace.process import is_off
 from ace.project import DEFAULT_STORE, project_root
@@ -35,6 +36,8 @@ class Settings:
     dedupe: bool = True
     patterns: tuple[re.Pattern[str], ...] = ()
     own_redactor: "Redactor | None" = None
+    users: Literal["trusted", "strangers"] | None = None
+    cases: bool | None = None
 
     @classmethod
     def resolve(
@@ -57,12 +60,20 @@ class Settings:
         tables, rules = read_tables(find_config(folder))
         if needs_model and tables and not (model or os.getenv("ACE_MODEL")):
             load_env(folder)
-        review, patterns = rules["review"], rules["redact"]
+        review, patterns, users, cases = rules["review"], rules["redact"], rules["users"], rules["cases"]
         if isinstance(model, ACEModelConfig):
             review, patterns = review or model.review, (*patterns, *model.redact)
+            users, cases = model.users or users, cases if model.cases is None else model.cases
         models = model or os.getenv("ACE_MODEL") or (_with_files(ACEModelConfig.of(tables, rules)) if tables else None)
         base_url, dedupe = base_url or configured_base_url(), not is_off("ACE_DEDUPE")
-        return cls(folder, models, base_url, review, dedupe, tuple(map(re.compile, dict.fromkeys(patterns))), redactor)
+        compiled = tuple(map(re.compile, dict.fromkeys(patterns)))
+        return cls(folder, models, base_url, review, dedupe, compiled, redactor, users, cases)
+
+    def permissions(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """`users` and `cases` as keywords: those among `options`, else those of `ace.toml`."""
+        return {
+            name: getattr(self, name) if options.get(name) is None else options[name] for name in ("users", "cases")
+        }
 
     @property
     def redactor(self) -> "Redactor | None":

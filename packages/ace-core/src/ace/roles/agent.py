@@ -34,6 +34,7 @@ class Agent(Role):
     """
 
     name = "agent"
+    is_repeatable = True
 
     def __init__(
         self,

@@ -1,8 +1,9 @@
-"""The Reflector: what one run teaches."""
+"""The Reflector: what a run teaches."""
 
 import asyncio
 import logging
 from collections.abc import Sequence
+from functools import partial
 
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
@@ -12,12 +13,17 @@ from ace.prompts import prompt
 from ace.protocols import ReflectorOutput
 from ace.providers.causes import RequestRefused
 from ace.providers.client import ModelLike
+from ace.providers.loop import run_sync
 from ace.providers.reflection_request import Reflection, probe_reflection
+from ace.related import Run
+from ace.roles.grounding import Grounds
+from ace.roles.group_reflection import Reflections, each_runs_part, group_message
 from ace.roles.recursive.rr_step import RRConfig, RRStep
-from ace.roles.reflection import FIELDS, Book, Reflecting, as_output, run_message
+from ace.roles.reflection import FIELDS, Book, Reflecting, as_output, lessons_in, run_message
 from ace.roles.role import Role, checked_template
+from ace.roles.small_reflection import Found, reflect_by_kind, reflect_freely
 from ace.text import clip, count_tokens, printable
-from ace.traces import Json, redact, render
+from ace.traces import redact, render
 from ace.traces.plain import as_text
 
 _SMALLEST_BUDGET = 500
@@ -31,7 +37,7 @@ logger = logging.getLogger("ace")
 
 class Reflector(Role, Reflecting):
     """The role that finds a run's lessons. It reads a trace of any shape in one request, shortened to `trace_budget`
-    tokens if it is longer.
+    tokens if it is longer. Related runs that fit the budget together share a request.
 
     One that is far longer goes to the recursive reflector, unless `recursive` is off or the prompt is replaced.
 
@@ -56,44 +62,70 @@ class Reflector(Role, Reflecting):
         self.recursive = recursive
         self.trace_budget = trace_budget or self.client.traits.trace_tokens
 
-    async def reflect_on(self, trace: Json, book: Book, injected: Sequence[str]) -> ReflectorOutput:
-        if await asyncio.to_thread(self._should_explore, trace):
+    @property
+    def takes_groups(self) -> bool:
+        """A prompt or a `reflect` of the user's own is for one run."""
+        return not self._template and type(self).reflect is Reflecting.reflect
+
+    def reflect_together(self, runs: Sequence[Run], book: Book) -> list[ReflectorOutput | None]:
+        """A reflection for each of these related runs from one request, or None for one that must be read alone."""
+        shown = [] if self._is_small else list(runs)
+        while len(shown) > 1:
+            if message := group_message(shown, self.trace_budget, book):
+                answer, raw = run_sync(self.ask(Reflections, prompt("reflector"), message))
+                return [*each_runs_part(answer, shown, raw), *[None] * (len(runs) - len(shown))]
+            shown.pop()
+        return [None] * len(runs)
+
+    async def reflect_on(self, run: Run, book: Book, related: Sequence[Run] = ()) -> ReflectorOutput:
+        if await asyncio.to_thread(self._should_explore, run):
             try:
-                return await self._explorer().reflect_on(trace, book, injected)
+                return await self._explorer().reflect_on(run, book)
             except (LearningPausedError, StoreError):
                 raise
             except Exception as error:  # noqa: BLE001 - the shortened trace can still teach
                 cause = printable(clip(redact(f"{type(error).__name__}: {error}"), 300))
                 logger.warning("A long trace could not be explored, so it is read shortened. %s", cause)
 
-        async def attempt(model: Model, tools: bool) -> ReflectorOutput:
-            budget = self.trace_budget
+        async def attempt(model: Model, tools: bool) -> Found:
+            ask = partial(self.answer, model=model, tools=tools)
+            if self._is_small and (found := await reflect_by_kind(ask, run, related)):
+                return found
+            budget, shown = self.trace_budget, related
             while True:
-                message = await asyncio.to_thread(self._message, trace, budget, book, injected)
+                message = await asyncio.to_thread(self._message, run, budget, book, shown)
                 try:
+                    if self._is_small:
+                        return await reflect_freely(ask, run, message)
                     reflection, raw = await self.answer(Reflection, self._instructions, message, model, tools)
                 except RequestRefused:
-                    if (budget := min(budget, count_tokens(message)) // 2) < _SMALLEST_BUDGET:
+                    if not shown and (budget := min(budget, count_tokens(message)) // 2) < _SMALLEST_BUDGET:
                         raise
+                    shown = ()
                 else:
-                    return as_output(reflection, raw)
+                    return reflection, lessons_in(reflection.lessons), raw
 
-        return await self.with_model(attempt)
+        account, lessons, raw = await self.with_model(attempt)
+        return await asyncio.to_thread(lambda: as_output(account, lessons, Grounds([run, *related]), 0, raw))
 
     async def probe(self, model: Model, tools: bool) -> object:
         if self._template is None:
             return await probe_reflection(self, model, tools)
-        message = self._message(prompt("probe_run"), self.trace_budget, None, ())
+        message = self._message(Run(prompt("probe_run")), self.trace_budget, None, ())
         return await self.answer(Reflection, self._instructions, message, model, tools)
 
     @property
     def _instructions(self) -> str:
         return "" if self._template else prompt("reflector")
 
-    def _message(self, trace: Json, budget: int, book: Book, injected: Sequence[str]) -> str:
-        if self.client.traits.is_easily_distracted and not self._template:  # no skills, and the question once more
-            return f"{run_message(None, trace, budget, book, ())}\n\n{prompt('reflector_reminder')}"
-        return run_message(self._template, trace, budget, book, injected)
+    @property
+    def _is_small(self) -> bool:
+        return self.client.traits.is_easily_distracted and not self._template
+
+    def _message(self, run: Run, budget: int, book: Book, related: Sequence[Run]) -> str:
+        if self._is_small:  # it would copy from skills and from other runs
+            return run_message(None, run, budget, None)
+        return run_message(self._template, run, budget, book, related)
 
     def most_read(self, trace_tokens: int) -> int:
         """The most tokens of a trace this long that reflecting on it sends."""
@@ -108,9 +140,11 @@ class Reflector(Role, Reflecting):
     def _is_far_past(self, trace_tokens: int) -> bool:
         return trace_tokens > _FAR_PAST * self.trace_budget
 
-    def _should_explore(self, trace: Json) -> bool:
+    def _should_explore(self, run: Run) -> bool:
+        trace = run.trace  # parsed here, off the model loop
         # The first count is quick; the second leaves out what the trace repeats.
-        return self._can_explore and all(self._is_far_past(count_tokens(text(trace))) for text in (as_text, render))
+        is_long = self._can_explore and self._is_far_past(count_tokens(as_text(run.body)))
+        return is_long and self._is_far_past(count_tokens(render(trace)))
 
     def _explorer(self) -> RRStep:
         window = max(self.trace_budget, _SMALLEST_WINDOW)

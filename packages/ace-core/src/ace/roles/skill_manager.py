@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import pydantic_ai
@@ -17,25 +18,22 @@ from ace.errors import LearningError
 from ace.identity import InsightSource
 from ace.lesson import Lesson
 from ace.prompts import prompt
-from ace.protocols import GROUP_SIZE, Evidence, ReflectorOutput, SkillManagerOutput
+from ace.protocols import TOPIC_SIZE, Evidence, ReflectorOutput, SkillManagerOutput
 from ace.providers.asking import structured
 from ace.providers.causes import RequestRefused, UselessAnswer, describe
 from ace.providers.client import ModelLike
 from ace.providers.job import JobKind
 from ace.providers.loop import run_async, run_sync
+from ace.roles.checks.by_request import Checker
+from ace.roles.checks.by_trial import Rewriter
+from ace.roles.checks.settling import Checks
+from ace.roles.curation_message import FIELDS, SKILL_TOKENS, CurationMessage
 from ace.roles.recursive.recursive_agent import AgenticConfig, RecursiveAgent
 from ace.roles.role import checked_template
 from ace.roles.skill_tools import CHANGING, READING, Changes, Curation, apply_changes, finish
-from ace.roles.small_models import add_as_written, close_to
-from ace.skillbook import Draft, Skill, Skillbook, UpdateBatch
-from ace.skillbook.prompt import excerpt, indented
-from ace.text import clip, defuse, printable
-
-_RELATED = 3
-_SEARCHED = 12  # lessons of one reflection
-_INJECTED = 4
-_SKILL_TOKENS = 3_000
-_FIELDS = ("progress", "stats", "injected_skill_ids", "reflections", "question_context", "skills")
+from ace.roles.small_models import curate_by_code
+from ace.skillbook import Draft, Skillbook, UpdateBatch
+from ace.text import printable
 
 
 class _PassedOver(UselessAnswer):
@@ -43,7 +41,7 @@ class _PassedOver(UselessAnswer):
 
 
 class SkillManager(RecursiveAgent):
-    """The role that turns reflections into changes to the book.
+    """The role that turns reflections into changes to the book, and checks those before they are served.
 
     `system_prompt` replaces the instructions, and `prompt_template` the first message.
 
@@ -66,9 +64,12 @@ class SkillManager(RecursiveAgent):
     ) -> None:
         super().__init__(model, config or AgenticConfig(max_requests=8), model_settings=model_settings)
         self.max_retries = max_retries
-        self._template = checked_template(prompt_template, _FIELDS)
+        self._template = checked_template(prompt_template, FIELDS)
         self._instructions = system_prompt or prompt("skill_manager")
         self._adds_unasked = self.client.traits.is_easily_distracted and not (prompt_template or system_prompt)
+        options: dict[str, Any] = {"max_retries": max_retries, "model_settings": model_settings}
+        checker = None if self.client.traits.is_easily_distracted else Checker(self.client, **options)
+        self._checks = Checks(Rewriter(self.client, **options), checker)
 
     def update_skills(
         self,
@@ -107,21 +108,23 @@ class SkillManager(RecursiveAgent):
         self, evidence: Sequence[Evidence], book: Skillbook | Draft, progress: str, newer: Sequence[str]
     ) -> SkillManagerOutput:
         draft = book if isinstance(book, Draft) else await asyncio.to_thread(Draft, book)
-        telling = [index for index, item in enumerate(evidence) if _tells_something(item)]
-        notes, unaccounted = [], []
-        size = 1 if self.client.traits.is_easily_distracted else GROUP_SIZE
-        for start in range(0, len(telling), size):
-            indexes = telling[start : start + size]
-            curation = Curation(config=self.config, book=draft, group=[evidence[index] for index in indexes])
-            write = partial(self._message, curation, progress, newer)
-            message, shows_skills = await asyncio.to_thread(write, _SKILL_TOKENS)
-            if shows_skills or not self._adds_unasked or not add_as_written(curation):
-                notes += [await self._curate(curation, message, write), *curation.dismissals]
-            unaccounted += [index for number, index in enumerate(indexes, 1) if number not in curation.accounted]
+        notes: list[str] = []
+        unaccounted: set[int] = set()
+        size = 1 if self.client.traits.is_easily_distracted else TOPIC_SIZE
+        for part in _by_trust(evidence):
+            for start in range(0, len(part), size):
+                indexes, group = zip(*part[start : start + size], strict=True)
+                curation = Curation(config=self.config, book=draft.scratch(), group=group)
+                write = CurationMessage(curation, self.client.traits, self._template, progress, newer).write
+                message, shows_skills = await asyncio.to_thread(write, SKILL_TOKENS)
+                if not (self._adds_unasked and await asyncio.to_thread(curate_by_code, curation, shows_skills)):
+                    notes += [await self._curate(curation, message, write), *curation.dismissals]
+                notes += await self._checks.settle(curation, draft)
+                unaccounted |= {index for number, index in enumerate(indexes, 1) if number not in curation.accounted}
         update = UpdateBatch(printable(" ".join(filter(None, notes))), list(draft.operations))
         if draft is not book:
             update = await asyncio.to_thread(draft.commit, update.reasoning)
-        return SkillManagerOutput(update=update, unaccounted=unaccounted)
+        return SkillManagerOutput(update=update, unaccounted=sorted(unaccounted))
 
     @property
     def job_kind(self) -> JobKind:
@@ -132,14 +135,14 @@ class SkillManager(RecursiveAgent):
         reflection = ReflectorOutput(reasoning=prompt("probe_run"), lessons=(lesson,))
         book = await asyncio.to_thread(lambda: Draft(Skillbook()))
         curation = Curation(config=self.config, book=book, group=[Evidence(reflection, None, "", ())])
-        message, _ = await asyncio.to_thread(self._message, curation, "", (), 0)
+        message, _ = await asyncio.to_thread(CurationMessage(curation, self.client.traits, self._template).write, 0)
         return await self._converse(curation, message, model, tools)
 
     async def _curate(self, curation: Curation, message: str, shortened: Callable[[int], tuple[str, bool]]) -> str:
         """A message that is refused is sent again with fewer of the related skills, and then with none."""
 
         async def attempt(model: Model, tools: bool) -> str:
-            text, fewer = message, [_SKILL_TOKENS // 4, 0]
+            text, fewer = message, [SKILL_TOKENS // 4, 0]
             while True:
                 try:
                     return await self._converse(curation, text, model, tools)
@@ -207,39 +210,6 @@ class SkillManager(RecursiveAgent):
 
         return agent
 
-    def _message(self, curation: Curation, progress: str, newer: Sequence[str], skill_tokens: int) -> tuple[str, bool]:
-        """The first message, and whether there is any skill in it."""
-        book = curation.book
-        shown: list[Skill] = book.closest(newer, "", len(newer))
-        parts = []
-        for number, item in enumerate(curation.group, 1):
-            text = _describe(
-                item, with_task=not self.client.traits.is_easily_distracted
-            )  # a small model copies it into the skill
-            given = book.closest(item.injected_skill_ids, text, _INJECTED)
-            lessons = item.reflection.taught() or (Lesson("", text),)
-            related = [skill for lesson in lessons[:_SEARCHED] for skill in book.search(str(lesson), _RELATED)]
-            if self.client.traits.is_easily_distracted:
-                given, related = close_to(lessons, given), close_to(lessons, related)
-            shown += related + given
-            ids = f"\nSkills given: {defuse(', '.join(skill.id for skill in given))}" if given else ""
-            parts.append(f'<ace-reflection number="{number}">\n{text}{ids}\n</ace-reflection>')
-        unique = {skill.id: skill for skill in shown}
-        skills = excerpt(unique.values(), skill_tokens) if skill_tokens else ""
-        if pinned := [skill.id for skill in unique.values() if skill.pinned]:
-            skills += f"\nPinned, so only to be tagged: {defuse(', '.join(pinned))}"
-        if self._template is None:
-            return "\n\n".join([f"Related skills:\n{skills or '(none)'}", *parts]), bool(unique)
-        message = self._template.format(
-            reflections="\n\n".join(parts),
-            skills=skills,
-            injected_skill_ids=", ".join(dict.fromkeys(i for item in curation.group for i in item.injected_skill_ids)),
-            question_context="\n".join(defuse(item.task) for item in curation.group),
-            progress=progress,
-            stats=book.stats(),
-        )
-        return message, bool(unique)
-
 
 def _tells_something(item: Evidence) -> bool:
     """A reflection with no lesson and no word on a skill needs no request."""
@@ -249,16 +219,22 @@ def _tells_something(item: Evidence) -> bool:
     return bool(reflection.key_insight.strip() or reflection.correct_approach.strip() or names_a_skill)
 
 
-def _describe(item: Evidence, *, with_task: bool) -> str:
-    reflection = item.reflection
-    repeated = all(line in reflection.key_insight for line in reflection.correct_approach.splitlines())
-    lines = [
-        ("Task", clip(item.task, 200) if with_task else ""),
-        ("Analysis", reflection.reasoning),
-        ("Mistake", reflection.error_identification),
-        ("Cause", reflection.root_cause_analysis),
-        ("Better", "" if repeated else reflection.correct_approach),
-    ]
-    account = [f"{label}: {clip(text, 1_500)}" for label, text in lines if text.strip()]
-    lessons = [indented(f"Lesson: {lesson}") for lesson in reflection.taught()]  # whole, as they may hold code
-    return defuse("\n".join([*account, *lessons]))
+def _by_trust(evidence: Sequence[Evidence]) -> list[list[tuple[int, Evidence]]]:
+    """What may be served, and what strangers taught, each with its position. The two never share a request."""
+    trusted, strangers = [], []
+    for index, item in enumerate(evidence):
+        lessons = item.reflection.taught()
+        own, others = ([each for each in lessons if each.is_trusted is side] for side in (True, False))
+        if own and others:
+            trusted.append((index, _with_lessons(item, own)))
+            strangers.append((index, replace(_with_lessons(item, others), injected_skill_ids=())))
+        elif others:
+            strangers.append((index, item))
+        elif _tells_something(item):
+            trusted.append((index, item))
+    return [trusted, strangers]
+
+
+def _with_lessons(item: Evidence, lessons: Sequence[Lesson]) -> Evidence:
+    kept = item.reflection.model_dump(include={"reasoning", "error_identification", "success", "needs_checks"})
+    return replace(item, reflection=ReflectorOutput(**kept, lessons=tuple(lessons)))

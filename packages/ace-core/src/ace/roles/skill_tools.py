@@ -1,4 +1,4 @@
-"""The SkillManager's tools and final answers. They act at once on the run's draft of the book."""
+"""The SkillManager's tools and final answers. They act at once on a scratch copy of the book."""
 
 import asyncio
 from collections.abc import Sequence
@@ -9,8 +9,7 @@ from pydantic import BaseModel, Field
 from pydantic_ai import ModelRetry, RunContext
 
 from ace.errors import InputError
-from ace.identity import InsightSource
-from ace.protocols import Evidence
+from ace.protocols import TOPIC_SIZE, Evidence
 from ace.providers.asking import at_most
 from ace.roles.recursive.recursive_agent import AgenticDeps
 from ace.skillbook import Draft, Skill, UpdateBatch, UpdateOperation
@@ -26,17 +25,25 @@ Result = dict[str, Any]
 
 @dataclass(kw_only=True)
 class Curation(AgenticDeps):
-    """One run over a group of reflections, which are numbered from 1."""
+    """One run over a group of reflections, which are numbered from 1.
+
+    `book` is a scratch copy. What counts is noted in `edits` and `votes`, by skill id, and is checked afterwards.
+    `held` are the held skills in view, which can only be tagged.
+    """
 
     book: Draft
     group: Sequence[Evidence]
     accounted: set[int] = field(default_factory=set)
     dismissals: list[str] = field(default_factory=list)
+    held: dict[str, Skill] = field(default_factory=dict)
+    edits: dict[str, list[Evidence]] = field(default_factory=dict)
+    reasons: dict[str, str | None] = field(default_factory=dict)
+    votes: list[tuple[str, int, list[Evidence]]] = field(default_factory=list)
 
-    def sources(self, numbers: Sequence[int]) -> list[InsightSource]:
+    def cited(self, numbers: Sequence[int]) -> list[Evidence]:
         if not numbers or not all(1 <= number <= len(self.group) for number in numbers):
             raise ModelRetry(f"`sources` lists reflections by their numbers, from 1 to {len(self.group)}.")
-        return [source for number in dict.fromkeys(numbers) if (source := self.group[number - 1].source)]
+        return [self.group[number - 1] for number in dict.fromkeys(numbers)]
 
     def skill(self, skill_id: str) -> Skill:
         skill = self.book.get_skill(skill_id.strip("[] "), occurrences=False)
@@ -47,7 +54,7 @@ class Curation(AgenticDeps):
     def change(self, numbers: Sequence[int], operation: UpdateOperation) -> Result:
         if len(operation.issue or "") + len(operation.insight or "") > MAX_LEARNED_CHARS:
             raise ModelRetry(f"A skill has at most {MAX_LEARNED_CHARS} characters. Shorten or split it.")
-        operation.insight_source = self.sources(numbers)
+        cited = self.cited(numbers)
         operation.issue, operation.insight = (
             _tidy(text or "") or None for text in (operation.issue, operation.insight)
         )
@@ -57,10 +64,16 @@ class Curation(AgenticDeps):
         except InputError as error:
             raise ModelRetry(str(error)) from error
         self.accounted.update(numbers)
-        return {"ok": True, "skill_id": applied.operations[0].skill_id}
+        skill_id = applied.operations[0].skill_id or ""
+        if operation.type == "TAG":
+            self.votes.append((skill_id, operation.metadata["delta"], cited))
+        else:
+            self.edits.setdefault(skill_id, []).extend(cited)
+            self.reasons[skill_id] = operation.reason
+        return {"ok": True, "skill_id": skill_id}
 
     def dismiss(self, number: int, reason: str) -> None:
-        self.sources([number])
+        self.cited([number])
         self.accounted.add(number)
         self.dismissals.append(f"Dismissed reflection {number}: {reason}")
 
@@ -104,7 +117,7 @@ async def remove_skill(ctx: RunContext[Curation], sources: list[int], skill_id: 
 
 async def tag_skill(ctx: RunContext[Curation], sources: list[int], skill_id: str, delta: Literal[1, 0, -1]) -> Result:
     """Count the runs for (1), against (-1) or as neutral to (0) a skill."""
-    skill_id = ctx.deps.skill(skill_id).id
+    skill_id = (ctx.deps.held.get(skill_id.strip("[] ")) or ctx.deps.skill(skill_id)).id
     return ctx.deps.change(sources, UpdateOperation("TAG", skill_id=skill_id, metadata={"delta": delta}))
 
 
@@ -144,7 +157,7 @@ async def finish(ctx: RunContext[Curation], reasoning: str = "", dismissed: tupl
 
 class Add(BaseModel):
     action: Literal["add_skill"]
-    sources: list[int] = Field(min_length=1, max_length=4)
+    sources: list[int] = Field(min_length=1, max_length=TOPIC_SIZE)
     issue: str = at_most(250)
     insight: str = at_most(800)
     keywords: list[str] = Field(max_length=4)
@@ -153,14 +166,14 @@ class Add(BaseModel):
 
 class Tag(BaseModel):
     action: Literal["tag_skill"]
-    sources: list[int] = Field(min_length=1, max_length=4)
+    sources: list[int] = Field(min_length=1, max_length=TOPIC_SIZE)
     skill_id: str
     delta: Literal[1, 0, -1]
 
 
 class Update(BaseModel):
     action: Literal["update_skill"]
-    sources: list[int] = Field(min_length=1, max_length=4)
+    sources: list[int] = Field(min_length=1, max_length=TOPIC_SIZE)
     skill_id: str
     issue: str = at_most(250)
     insight: str = at_most(800)
@@ -168,14 +181,14 @@ class Update(BaseModel):
 
 class Remove(BaseModel):
     action: Literal["remove_skill"]
-    sources: list[int] = Field(min_length=1, max_length=4)
+    sources: list[int] = Field(min_length=1, max_length=TOPIC_SIZE)
     skill_id: str
     reason: str = at_most(200)
 
 
 class Dismiss(BaseModel):
     action: Literal["dismiss"]
-    sources: list[int] = Field(min_length=1, max_length=4)
+    sources: list[int] = Field(min_length=1, max_length=TOPIC_SIZE)
     reason: str = at_most(200)
 
 

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ace.lesson import Lesson
+from ace.lesson import ARROW, Lesson
 from ace.roles.skill_tools import MAX_LEARNED_CHARS, Curation
+from ace.roles.small_reflection import EXAMPLE
 from ace.skillbook import Skill, UpdateOperation
 from ace.skillbook.words import overlap, terms
 
 # High, since lessons about one project share half their words, and a duplicate costs less than an overwritten skill.
 _CLOSE = 0.7
+_SEARCHED = 20
 
 
 def close_to(lessons: Sequence[Lesson], skills: Iterable[Skill]) -> list[Skill]:
@@ -24,13 +26,38 @@ def close_to(lessons: Sequence[Lesson], skills: Iterable[Skill]) -> list[Skill]:
     ]
 
 
-def add_as_written(curation: Curation) -> bool:
-    """Make a skill of each lesson of the one reflection. False, with nothing done, unless each has both parts."""
-    lessons = dict.fromkeys((lesson.when, lesson.do) for lesson in curation.group[0].reflection.taught())
-    usable = all(when.strip() and do.strip() and len(when + do) <= MAX_LEARNED_CHARS for when, do in lessons)
-    if not lessons or not usable:
+def curate_by_code(curation: Curation, has_close_skills: bool) -> bool:
+    """Make a skill of each lesson of the one reflection, or add its run to the skill that rests on the same words.
+
+    False, with nothing done, if a lesson lacks a part, or if a model must say how it bears on a close skill.
+    """
+    lessons = list(dict.fromkeys(curation.group[0].reflection.taught()))
+    if not lessons or not all(
+        e.when.strip() and e.do.strip() and len(e.when + e.do) <= MAX_LEARNED_CHARS for e in lessons
+    ):
         return False
-    for when, do in lessons:
-        keywords = [word for word in re.findall(r"\w+", when) if terms(word)][:4] or ["general"]
-        curation.change([1], UpdateOperation("ADD", "context", when, keywords, do))
+    if has_close_skills and not all(_is_filled_in(lesson) for lesson in lessons):
+        return False
+    for lesson in lessons:
+        if (known := _with_same_rule(lesson, curation) if _is_filled_in(lesson) else None) is None:
+            keywords = [word for word in re.findall(r"\w+", lesson.when) if terms(word)][:4] or ["general"]
+            curation.change([1], UpdateOperation("ADD", "context", lesson.when, keywords, lesson.do))
+        elif known.insight == lesson.do and not known.pinned and not curation.book.is_written_by_person(known.id):
+            curation.change([1], UpdateOperation("UPDATE", issue=lesson.when, skill_id=known.id))
+        else:
+            curation.change([1], UpdateOperation("TAG", skill_id=known.id, metadata={"delta": 1}))
     return True
+
+
+def _is_filled_in(lesson: Lesson) -> bool:
+    """Whether its advice repeats its quotation, a right answer or an error, and so names its own rule."""
+    return bool(lesson.quote) and terms(lesson.quote).keys() - {"error"} <= terms(lesson.do).keys()
+
+
+def _with_same_rule(lesson: Lesson, curation: Curation) -> Skill | None:
+    """Advice for a call ends in an example, which differs from run to run."""
+    rule, example, _ = lesson.do.partition(EXAMPLE)
+    for skill in curation.book.search(str(lesson), _SEARCHED):
+        if skill.insight == lesson.do or (example and skill.text.startswith(f"{lesson.when}{ARROW}{rule}.")):
+            return skill
+    return None

@@ -90,7 +90,7 @@ class ACERunner:
             if settings.models is None:
                 if not book.database.is_server:  # where workers learn
                     logger.warning(NO_MODEL)
-                record = RecordStep(book, redactor=settings.redactor)
+                record = RecordStep(book, redactor=settings.redactor, **settings.permissions(given))
                 runner = cls._hosting([*steps, record, *(options.get("extra_steps") or ())], book)
                 runner.drain_lock = Skillbook().drain_lock()  # it learns nothing, so it must keep nobody out
                 return runner
@@ -142,13 +142,14 @@ class ACERunner:
         except asyncio.CancelledError:
             token.cancel()
             raise
-        return results
+        return self._in_order(results)
 
     def stream(
         self, items: Iterable[Any], epochs: int = 1, *, workers: int = 1, cancel_token: CancellationToken | None = None
     ) -> Generator[SampleResult, None, None]:
         """Yield each result once it is learned, and keep none, so that input of any length runs in flat memory."""
-        rounds = self._rounds(items, epochs, serial=workers == 1)
+        # The next item of an iterator may be long in coming.
+        rounds = self._rounds(items, epochs, serial=workers == 1, read_ahead=not isinstance(items, Iterator))
 
         def results() -> Generator[SampleResult, None, None]:
             with self._running(self._take_lock(cancel_token)):
@@ -226,9 +227,15 @@ class ACERunner:
                 results += self.pipeline.run(contexts, workers, cancel_token=cancel_token)
                 if wait or must_wait:
                     self.pipeline.wait_for_background()
+        return self._in_order(results)
+
+    def _in_order(self, results: list[SampleResult]) -> list[SampleResult]:
+        """Undo `_arranged`."""
         return results
 
-    def _rounds(self, items: Iterable[Any], epochs: int, *, serial: bool, **context_options: Any) -> Rounds:
+    def _rounds(
+        self, items: Iterable[Any], epochs: int, *, serial: bool, read_ahead: bool = True, **context_options: Any
+    ) -> Rounds:
         """Contexts that may run together, and whether they must be learned before the next ones start."""
         if isinstance(items, str | dict | os.PathLike) or hasattr(items, "question"):
             items = [items]
@@ -239,14 +246,20 @@ class ACERunner:
         total = len(items) if isinstance(items, Sized) else None
         serial &= any(isinstance(step, UpdateStep) and step.concurrency == 1 for step in self.pipeline.steps)
 
+        arranged = self._arranged if read_ahead else iter
+
         def contexts(epoch: int) -> Iterator[ACEStepContext]:
             for index, item in enumerate(items, 1):
                 place: dict[str, Any] = {"epoch": epoch, "total_epochs": epochs, "index": index, "total": total}
                 yield self._build_context(item, **place, global_sample_index=next(self._numbers), **context_options)
 
         if serial:
-            return (([ctx], True) for epoch in range(1, epochs + 1) for ctx in contexts(epoch))
-        return ((contexts(epoch), epoch < epochs) for epoch in range(1, epochs + 1))
+            return (([ctx], True) for epoch in range(1, epochs + 1) for ctx in arranged(contexts(epoch)))
+        return ((arranged(contexts(epoch)), epoch < epochs) for epoch in range(1, epochs + 1))
+
+    def _arranged(self, contexts: Iterator[ACEStepContext]) -> Iterator[ACEStepContext]:
+        """The contexts in the order in which they run. This may read ahead."""
+        return contexts
 
     def _take_lock(self, token: CancellationToken | None) -> bool:
         if self.drain_lock.take():

@@ -1,11 +1,13 @@
 """`DrainingRunner`: learning from what waits in an inbox, for `ace learn`, `Learner`, hooks and workers alike."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from ace.errors import LearningPausedError, StoreError
 from ace.protocols import ACEStepContext
 from ace.runners.base import ACERunner, in_own_context
+from ace.runners.grouping import interleaved
+from ace.steps import ReflectStep
 from ace.store import TraceRecord
 from ace.traces import Json
 from ace_pipeline import CancellationToken, PipelineCancelled, SampleResult
@@ -43,15 +45,15 @@ class DrainingRunner(ACERunner):
         """
         inbox, taken, stopped = self.skillbook.inbox, 0, False
 
-        def contexts() -> Iterator[ACEStepContext]:
+        def groups() -> Iterator[list[ACEStepContext]]:
             nonlocal taken, stopped
-            for record in inbox.records("waiting") if records is None else records:
+            for group in self._waiting_groups() if records is None else ([record] for record in records):
                 stopped = stopped or enough(taken)
                 if stopped:
                     return
-                taken += 1
-                if (body := inbox.body(record)) is not None:  # or it was forgotten a moment ago
-                    yield self._context_of(record, body, epoch)
+                taken += len(group)
+                bodies = ((record, inbox.body(record)) for record in group)  # None, if forgotten a moment ago
+                yield [self._context_of(record, body, epoch) for record, body in bodies if body is not None]
 
         def results() -> Generator[SampleResult, None, None]:
             nonlocal stopped
@@ -62,7 +64,7 @@ class DrainingRunner(ACERunner):
                 if not (self._take_lock(cancel_token) if wait_for_turn else self.drain_lock.take()):
                     return
                 with self._running(has_lock=True, daily_limit=daily_limit):
-                    for result in self.pipeline.stream(contexts(), cancel_token=cancel_token):
+                    for result in self.pipeline.stream(self._interleaved(groups()), cancel_token=cancel_token):
                         # A failure that was not listed stops it too: nothing may be paid for twice.
                         if is_pause(result.error) or (result.error and inbox.is_due(result.sample)):
                             stopped = True
@@ -74,6 +76,22 @@ class DrainingRunner(ACERunner):
                 stopped = stopped or bool(cancel_token and cancel_token.is_cancelled)
 
         return in_own_context(results())
+
+    @property
+    def _reflect_step(self) -> ReflectStep | None:
+        """None unless it reads related runs together."""
+        return next((step for step in self.pipeline.steps if isinstance(step, ReflectStep) and step.stored), None)
+
+    def _waiting_groups(self) -> Iterator[list[TraceRecord]]:
+        taken: set[tuple[str, int]] = set()
+        for page in self.skillbook.inbox.pages("waiting"):
+            if (step := self._reflect_step) and step.stored:
+                yield from step.stored.groups(page, taken)
+            else:
+                yield from ([record] for record in page)
+
+    def _interleaved(self, groups: Iterable[Sequence[ACEStepContext]]) -> Iterator[ACEStepContext]:
+        return interleaved(groups, step.max_workers if (step := self._reflect_step) else 1)
 
     def _context_of(self, record: TraceRecord, body: Json, epoch: int) -> ACEStepContext:
         return ACEStepContext(

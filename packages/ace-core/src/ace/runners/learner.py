@@ -11,16 +11,18 @@ import uuid
 import weakref
 from collections.abc import Collection
 from functools import partial
-from typing import Literal, Self, Unpack
+from pathlib import Path
+from typing import Any, Literal, Self, Unpack
 
 from ace import process
 from ace.background import Chore, Workers
 from ace.errors import ACEError, ConfigError, InputError
 from ace.identity import TraceIdentity
-from ace.intake import Intake
+from ace.intake import Author, Intake, verdict_fields
 from ace.protocols import ReflectorLike, SkillManagerLike
 from ace.providers.meter import DAILY_LIMIT
-from ace.providers.settings import ModelChoice, store_location
+from ace.providers.settings import ModelChoice, Settings, store_location
+from ace.related import check_users
 from ace.runners.draining import is_pause
 from ace.runners.lazy_roles import LazyRoles
 from ace.runners.options import DedupOptions, refuse_unknown
@@ -70,6 +72,8 @@ class Learner:
         budget: Tokens of skills in a prompt.
         daily_limit: Dollars a day for all unattended learning in the store.
         holdout: The share of runs that get no skills, to measure the lift against.
+        users: "trusted" serves what the agent's users teach, which is otherwise held for `ace review`.
+        cases: Show runs whose right answer is known as examples, to every user of this book.
 
     `ACE_DISABLED=1` makes every method do nothing.
     """
@@ -94,6 +98,7 @@ class Learner:
         if not 0 <= holdout <= 1:
             raise InputError(f"`holdout` is a share from 0 to 1, not {holdout!r}.")
         refuse_unknown(tail, DedupOptions, "Learner")
+        check_users(tail.get("users"))
         if not isinstance(skillbook, Skillbook):
             self._store: Skillbook | str = store_location(skillbook)  # now, since the host may change folder
             self._name = book
@@ -202,16 +207,31 @@ class Learner:
         return trace_id
 
     def feedback(
-        self, trace_id: object, feedback: str = "", *, ground_truth: str | None = None, success: bool | None = None
+        self,
+        trace_id: object,
+        feedback: str = "",
+        *,
+        ground_truth: str | None = None,
+        success: bool | None = None,
+        by: Author = "owner",
     ) -> bool:
-        """Attach a verdict to the newest run with this id, which is then learned again. True once it is stored."""
-        write = self._feedback_write(str(trace_id), feedback, ground_truth, success)
+        """Attach a verdict to the newest run with this id, which is then learned again. True once it is stored.
+
+        Pass `by="user"` with an end user's words or thumbs, so that what they teach is held.
+        """
+        write = self._feedback_write(str(trace_id), feedback, ground_truth, success, by)
         return write is not None and self._recorder.write(write)
 
     async def feedback_async(
-        self, trace_id: object, feedback: str = "", *, ground_truth: str | None = None, success: bool | None = None
+        self,
+        trace_id: object,
+        feedback: str = "",
+        *,
+        ground_truth: str | None = None,
+        success: bool | None = None,
+        by: Author = "owner",
     ) -> bool:
-        write = self._feedback_write(str(trace_id), feedback, ground_truth, success)
+        write = self._feedback_write(str(trace_id), feedback, ground_truth, success, by)
         return write is not None and await asyncio.wrap_future(self._recorder.submit(write))
 
     def wait(self, timeout: float | None = None) -> bool:
@@ -278,7 +298,7 @@ class Learner:
     ) -> None:
         if success is not None:
             plain = {**plain, "success": success} if isinstance(plain, dict) else {"trace": plain, "success": success}
-        intake = Intake(self.skillbook, self._redactor())
+        intake = Intake(self.skillbook, self._redactor(), **self._permissions())
         trace = intake.admit(
             plain, identity=identity, given=getattr(prompt, "skill_ids", ()), id_is_shared=id_is_shared
         )
@@ -305,6 +325,13 @@ class Learner:
         except ConfigError:  # learning reports it and sends nothing, but the run must still be recorded
             return self._roles.own_redactor
 
+    def _permissions(self) -> dict[str, Any]:
+        try:
+            settings = self._roles.settings()
+        except ConfigError:
+            settings = Settings(Path())
+        return settings.permissions(self._tail)
+
     def _chooses(self, trace: PreparedTrace) -> bool:
         if self._learn_from == "failures":
             return trace.success is False or (isinstance(trace.body, dict) and bool(trace.body.get("error")))
@@ -312,14 +339,15 @@ class Learner:
             return self._learn_from == "all"
         return random.random() < self._learn_from
 
-    def _feedback_write(self, trace_id: str, text: str, ground_truth: str | None, success: bool | None) -> Write | None:
+    def _feedback_write(
+        self, trace_id: str, text: str, ground_truth: str | None, success: bool | None, by: Author
+    ) -> Write | None:
         def store() -> None:
-            given = {"feedback": text or None, "ground_truth": ground_truth, "success": success}
-            values = {name: value for name, value in given.items() if value is not None}
-            body = prepare(values, redactor=self._redactor()).body
+            body = prepare(verdict_fields(text, ground_truth, success, by), redactor=self._redactor()).body
             assert isinstance(body, dict)
             learn = self._learn_from != "none" and not (self._learn_from == "failures" and success)
-            if self.skillbook.inbox.add_feedback(trace_id, body, learn=learn).state == "waiting" and learn:
+            record = self.skillbook.inbox.add_feedback(trace_id, body, learn=learn, success=success)
+            if record.state == "waiting" and learn:
                 self._drainer.wake(self._name)
 
         if not self.enabled or on_trial.get():

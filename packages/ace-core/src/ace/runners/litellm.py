@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from ace.identity import IDENTITY_KEYS, TraceIdentity
+from ace.intake import Author, verdict_fields
 from ace.observability import configure_logfire
 from ace.protocols import ACEStepContext, AgentLike, ReflectorLike, Sample, SkillManagerLike, TaskEnvironment
 from ace.providers import ACEModelConfig, find_config, load_config, load_env
@@ -164,19 +165,20 @@ class ACELiteLLM:
         return await self._analyser.run_async(traces, epochs, wait=wait, cancel_token=cancel_token)
 
     def learn_from_feedback(
-        self, feedback: str, ground_truth: str | None = None, *, answer: Answer | None = None
+        self, feedback: str, ground_truth: str | None = None, *, answer: Answer | None = None, by: Author = "owner"
     ) -> bool:
         """Learn from `answer`, by default the last that this thread or task asked for.
 
-        False if learning is off, nothing was asked, or it failed; the cause of a failure is logged.
+        False if learning is off, nothing was asked, or it failed; the cause of a failure is logged. Pass `by="user"`
+        with an end user's words.
         """
-        traces = self._with_feedback(answer, feedback, ground_truth)
+        traces = self._with_feedback(answer, verdict_fields(feedback, ground_truth, None, by))
         return bool(traces) and self._analyser.run(traces)[0].error is None
 
     async def learn_from_feedback_async(
-        self, feedback: str, ground_truth: str | None = None, *, answer: Answer | None = None
+        self, feedback: str, ground_truth: str | None = None, *, answer: Answer | None = None, by: Author = "owner"
     ) -> bool:
-        traces = self._with_feedback(answer, feedback, ground_truth)
+        traces = self._with_feedback(answer, verdict_fields(feedback, ground_truth, None, by))
         return bool(traces) and (await self._analyser.run_async(traces))[0].error is None
 
     def enable_learning(self) -> None:
@@ -226,14 +228,14 @@ class ACELiteLLM:
         _last_answers.set(weakref.WeakKeyDictionary({**(_last_answers.get() or {}), self: answer}))
         return answer
 
-    def _with_feedback(self, answer: Answer | None, feedback: str, ground_truth: str | None) -> list[dict[str, Any]]:
+    def _with_feedback(self, answer: Answer | None, verdict: dict[str, object]) -> list[dict[str, Any]]:
         if answer is None:
             answer = (_last_answers.get() or {}).get(self)
         if answer is None or not self.is_learning:
             return []
         if not isinstance(answer, Answer):
             raise TypeError("`answer` must be the object that `ask` gave. A copy of its text does not know its run.")
-        return [{**answer.trace, "feedback": feedback, "ground_truth": ground_truth}]
+        return [{**answer.trace, **verdict}]
 
     def _live(self, environment: TaskEnvironment | None) -> ACE:
         """The runner for this environment. Earlier ones are kept while they still have something to learn."""

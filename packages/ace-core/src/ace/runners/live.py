@@ -1,7 +1,8 @@
 """The live loop."""
 
 from collections.abc import Iterable
-from typing import Any, Self, Unpack
+from itertools import takewhile
+from typing import Any, Self, Unpack, cast
 
 from ace.protocols import ACEStepContext, AgentLike, ReflectorLike, Sample, SkillManagerLike, TaskEnvironment
 from ace.providers.settings import ModelChoice
@@ -15,12 +16,26 @@ from ace.runners.options import (
     settings_from,
     tail_from,
 )
-from ace.steps import AgentStep, EvaluateStep, Step
+from ace.skillbook import Skillbook
+from ace.steps import AgentStep, EvaluateStep, RecordStep, Step
+from ace.steps.retry import TRIAL_STEPS
 from ace_pipeline import CancellationToken, Pipeline, SampleResult
 
 
 class ACE(ACERunner):
-    """An agent answers each sample, an environment judges the answer, and the book learns from both."""
+    """An agent answers each sample, an environment judges the answer, and the book learns from both.
+
+    With `trial`, the agent answers a failed sample again, and a skill that does not mend it is not kept. That is the
+    default only for an agent that `is_repeatable`, as the built-in one is.
+    """
+
+    def __init__(self, pipeline: Pipeline[ACEStepContext], skillbook: Skillbook, *, trial: bool | None = None) -> None:
+        super().__init__(pipeline, skillbook)
+        execute = list(takewhile(lambda step: not isinstance(step, RecordStep), pipeline.steps))
+        if trial is None:
+            is_standard = list(map(type, execute)) == [AgentStep, EvaluateStep]
+            trial = is_standard and getattr(cast("AgentStep", execute[0]).agent, "is_repeatable", False) is True
+        self._trial = {TRIAL_STEPS: execute} if trial else {}
 
     @classmethod
     def from_roles(
@@ -30,12 +45,14 @@ class ACE(ACERunner):
         reflector: ReflectorLike | Step,
         skill_manager: SkillManagerLike,
         environment: TaskEnvironment | None = None,
+        trial: bool | None = None,
         **options: Unpack[RunnerOptions],
     ) -> Self:
         settings = settings_from(options, RunnerOptions, cls.__name__, needs_model=False)
         book = book_from(options)
         execute: list[Step] = [AgentStep(agent, book), EvaluateStep(environment)]
-        return cls(Pipeline([*execute, *tail_from(reflector, skill_manager, book, settings, options)]), book)
+        tail = tail_from(reflector, skill_manager, book, settings, options)
+        return cls(Pipeline([*execute, *tail]), book, trial=trial)
 
     @classmethod
     def from_model(
@@ -43,12 +60,13 @@ class ACE(ACERunner):
         model: "ModelChoice | None" = None,
         *,
         environment: TaskEnvironment | None = None,
+        trial: bool | None = None,
         **options: Unpack[LearningOptions],
     ) -> Self:
         """Without a model: `ACE_MODEL`, else `ace.toml`, else the local model."""
         settings = settings_from(options, LearningOptions, cls.__name__, model)
         roles = roles_from(settings, options)
-        return cls.from_roles(**vars(roles), environment=environment, **runner_options(options, settings))
+        return cls.from_roles(**vars(roles), environment=environment, trial=trial, **runner_options(options, settings))
 
     def run(
         self,
@@ -67,4 +85,4 @@ class ACE(ACERunner):
             item = Sample(item)
         elif isinstance(item, dict) and "question" in item and item.keys() <= Sample.__annotations__.keys():
             item = Sample(**item)
-        return super()._build_context(item, **place)
+        return super()._build_context(item, **place).replace(metadata=self._trial)

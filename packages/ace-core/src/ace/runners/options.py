@@ -113,9 +113,9 @@ def tail_from(
     settings.start_review(book)
     keywords: dict[str, Any] = {name: value for name, value in options.items() if name in TailOptions.__annotations__}
     keywords |= {"redactor": settings.redactor, "dedup_manager": _manager(options, settings, skill_manager, reflector)}
-    steps = learning_tail(reflector, skill_manager, book, **keywords)
+    steps = learning_tail(reflector, skill_manager, book, **keywords | settings.permissions(options))
     if settings.patterns:
-        cast("RecordStep", steps[0]).clean_stored = settings.without_patterns
+        cast("RecordStep", steps[0]).stored.clean = settings.without_patterns
     return [*steps, *(options.get("extra_steps") or ())]
 
 

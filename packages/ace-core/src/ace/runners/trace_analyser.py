@@ -20,10 +20,12 @@ from ace.runners.options import (
     settings_from,
     tail_from,
 )
-from ace.steps import Step
+from ace.steps import RecordStep, Step
 from ace.steps.record import FIELD_RULES
 from ace.traces import FieldRules, Trace, to_plain
 from ace_pipeline import CancellationToken, Pipeline, SampleResult
+
+_AHEAD_RUNS, _AHEAD_TOKENS = 256, 2_000_000
 
 
 class TraceAnalyser(DrainingRunner):
@@ -77,6 +79,43 @@ class TraceAnalyser(DrainingRunner):
             raise InputError(f"{items} is a path, not a trace. Pass ace.read_traces([path]).")
         return super()._rounds([items] if isinstance(items, Trace) else items, epochs, **options)
 
+    def _arranged(self, contexts: Iterator[ACEStepContext]) -> Iterator[ACEStepContext]:
+        """Traces are recorded ahead of their reflection, so that related runs meet."""
+        record, reflect = self.pipeline.steps[0], self._reflect_step
+        if not isinstance(record, RecordStep) or reflect is None:
+            return contexts
+        return self._interleaved(_recorded_in_groups(contexts, record))
+
+    def _in_order(self, results: list[SampleResult]) -> list[SampleResult]:
+        def place(result: SampleResult) -> int:
+            return getattr(result.context, "global_sample_index", 0)
+
+        return sorted(results, key=place)
+
     def _build_context(self, item: Any, *, rules: FieldRules | None = None, **place: Any) -> ACEStepContext:
         metadata = {FIELD_RULES: rules} if rules else {}
         return super()._build_context(item, **place).replace(trace=item, mode="offline", metadata=metadata)
+
+
+def _recorded_in_groups(contexts: Iterator[ACEStepContext], step: RecordStep) -> Iterator[list[ACEStepContext]]:
+    """A trace that is not recorded here goes on alone, and the pipeline gives it its result."""
+    ahead: dict[str, ACEStepContext] = {}
+    tokens = 0
+
+    def in_groups() -> Iterator[list[ACEStepContext]]:
+        for group in step.stored.groups([ctx.record for ctx in ahead.values() if ctx.record], set(), only_page=True):
+            yield [ahead.pop(record.uid) for record in group]
+
+    for ctx in contexts:
+        try:
+            recorded = step(ctx)
+        except Exception:  # noqa: BLE001 - raised again in the pipeline
+            yield [ctx]
+            continue
+        assert recorded.record is not None
+        if recorded.record.uid in ahead or len(ahead) >= _AHEAD_RUNS or tokens >= _AHEAD_TOKENS:
+            yield from in_groups()
+            tokens = 0
+        ahead[recorded.record.uid] = recorded
+        tokens += recorded.record.tokens
+    yield from in_groups()

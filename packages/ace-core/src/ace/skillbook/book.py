@@ -139,7 +139,9 @@ class Skillbook(LatestSkills, EditableSkills):
         with self.database.read() as connection:
             return history.difference(connection, self.name, old, new)
 
-    def rollback(self, version: int, *, reason: str = "", only: Collection[str] | None = None) -> int:
+    def rollback(
+        self, version: int, *, reason: str = "", only: Collection[str] | None = None, source: str = "rollback"
+    ) -> int:
         """Restore the skills, or `only` some, as they were at `version`, and return the new version.
 
         Counters and history are kept, so a rollback can itself be rolled back. No trace is learned again.
@@ -150,7 +152,7 @@ class Skillbook(LatestSkills, EditableSkills):
         with self.committing() as commit:
             Merges(commit).restore(version, only)
             scope = "" if only is None else f" for {', '.join(sorted(only))}"
-            applied = commit.finish("rollback", f"Back to version {version}{scope}. {reason}".strip())
+            applied = commit.finish(source, f"Back to version {version}{scope}. {reason}".strip())
             return commit.version if applied.operations else commit.version - 1
 
     def forget_skill(self, skill_id: str) -> None:
@@ -164,7 +166,7 @@ class Skillbook(LatestSkills, EditableSkills):
     def forget_trace(self, trace_id: str) -> list[str]:
         """Erase every run with this id, and what is quoted from it, with no undo.
 
-        Returns the skills that they touched, which stay.
+        Returns the skills that they touched, which stay. Their cases go.
         """
         with self.database.read() as connection:  # a skill from a file can name a trace that the inbox never saw
             quoted = erasing.is_quoted(connection, self.name, trace_id)
@@ -195,7 +197,8 @@ class Skillbook(LatestSkills, EditableSkills):
     # Files
 
     def to_dict(self) -> dict[str, Any]:
-        return importing.BookFile(self.skills(True), self._current().next_id, self.similarity_decisions()).to_dict()
+        entries = [*self.skills(True), *self.cases(True)]
+        return importing.BookFile(entries, self._current().next_id, self.similarity_decisions()).to_dict()
 
     def dumps(self) -> str:
         return json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n"

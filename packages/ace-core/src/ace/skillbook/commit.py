@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
-from sqlalchemy import Connection, Row, insert, literal, select, update
+from sqlalchemy import Connection, Row, delete, insert, literal, select, update
 
 from ace.errors import InputError
 from ace.identity import InsightSource
@@ -179,11 +179,15 @@ class Commit:
     def _tag(self, before: Skill, operation: UpdateOperation) -> None:
         delta = operation.metadata["delta"]
         replaced: list[int | None] = []
-        for uid in dict.fromkeys(source.trace_uid for source in operation.sources):
-            key = {"book": self.book, "skill_id": before.id, "trace_uid": uid}
-            replaced.append(self.connection.scalar(select(tags.c.delta).filter_by(**key)))
-            vote = self._db.insert(tags).values(**key, delta=delta)
-            self.connection.execute(vote.on_conflict_do_update(index_elements=list(key), set_={"delta": delta}))
+        key = {"book": self.book, "skill_id": before.id}
+        for uid, task_key in {source.trace_uid: source.task_key for source in operation.sources}.items():
+            # A merged skill can hold two votes of one task, of which one is replaced.
+            is_own = tags.c.trace_uid == uid
+            earlier = select(tags.c.trace_uid).filter_by(**key).where(is_own | (tags.c.task_key == (task_key or "")))
+            voter = earlier.order_by(is_own.desc()).limit(1).scalar_subquery()
+            withdrawal = delete(tags).filter_by(**key).where(tags.c.trace_uid == voter)
+            replaced.append(self.connection.scalar(withdrawal.returning(tags.c.delta)))
+            self.connection.execute(insert(tags).values(**key, trace_uid=uid, task_key=task_key, delta=delta))
         after = tagged_skill(before, delta, replaced or [None])
         self._log(operation, before, after)
         if delta < 0 and after.active and not after.pinned and is_harmful(after):
@@ -192,7 +196,7 @@ class Commit:
 
     def _pass_votes(self, skill_id: str, holder_id: str) -> None:
         """So that a trace's later tag on the merged skill replaces the one that it inherited."""
-        votes = select(tags.c.book, literal(holder_id), tags.c.trace_uid, tags.c.delta)
+        votes = select(tags.c.book, literal(holder_id), tags.c.trace_uid, tags.c.delta, tags.c.task_key)
         votes = votes.where(tags.c.book == self.book, tags.c.skill_id == skill_id)
         self.connection.execute(self._db.insert(tags).from_select(list(tags.c), votes).on_conflict_do_nothing())
 

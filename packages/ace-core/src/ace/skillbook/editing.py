@@ -46,7 +46,7 @@ class EditableSkills(SkillSet):
         return self._edit(UpdateOperation("UPDATE", "", issue, words, insight, skill_id, {}, None, insight_source))
 
     def tag_skill(self, skill_id: str, delta: int, *, insight_source: Sources = None) -> Skill | None:
-        """Count a run as helped (1), harmed (-1) or neither (0). A trace's later tag replaces its earlier one."""
+        """Count a run as helped (1), harmed (-1) or neither (0). A task's later tag replaces its earlier one."""
         vote = {"delta": delta}
         return self._edit(UpdateOperation("TAG", skill_id=skill_id, metadata=vote, insight_source=insight_source))
 

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, delete, or_, select, update
 
 from ace.identity import QUOTES
 from ace.skillbook.operations import UpdateOperation
+from ace.skillbook.skill import CASE
 from ace.store import Inbox
 from ace.store.tables import books, changes, decisions, metadata, occurrences, skills, tags, traces, versions
 
@@ -23,6 +24,19 @@ def erase_skill(connection: Connection, inbox: Inbox, book: str, skill_id: str) 
             source = {name: value for name, value in row.source.items() if name not in (*QUOTES, "trace_refs")}
             connection.execute(update(occurrences).filter_by(id=row.id).values(source=source))
     _erase_reasons(connection, book, select(changes.c.version).filter_by(book=book, skill_id=skill_id))
+    _delete(connection, book, skill_id)
+    _delete_cases(connection, book, teachers)
+
+
+def _delete_cases(connection: Connection, book: str, uids: Collection[str]) -> None:
+    """A case is a quotation of its run."""
+    case = (skills.c.book == occurrences.c.book) & (skills.c.id == occurrences.c.skill_id) & (skills.c.section == CASE)
+    query = select(occurrences.c.skill_id, occurrences.c.trace_uid).filter_by(book=book).join(skills, case)
+    for case_id in {row.skill_id for row in connection.execute(query) if row.trace_uid in uids}:
+        _delete(connection, book, case_id)
+
+
+def _delete(connection: Connection, book: str, skill_id: str) -> None:
     for table in metadata.tables.values():
         if "skill_id" in table.c:
             connection.execute(delete(table).filter_by(book=book, skill_id=skill_id))
@@ -53,6 +67,7 @@ def erase_traces(connection: Connection, inbox: Inbox, book: str, uids: Collecti
     """Returns the ids of the skills that they taught or tagged, which stay."""
     inbox.erase(connection, uids)
     erased = set(uids)
+    _delete_cases(connection, book, erased)
     taught: list[str] = []
     for row in connection.execute(select(versions.c.version, versions.c.trace_uids).filter_by(book=book)).all():
         if not erased.isdisjoint(row.trace_uids):

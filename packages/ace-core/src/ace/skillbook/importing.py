@@ -14,7 +14,7 @@ from ace.identity import InsightSource
 from ace.skillbook.commit import Commit, read_occurrences
 from ace.skillbook.merges import Merges
 from ace.skillbook.operations import UpdateOperation, new_skill
-from ace.skillbook.skill import COUNTERS, SimilarityDecision, Skill, id_number
+from ace.skillbook.skill import CASE, COUNTERS, SimilarityDecision, Skill, id_number, normal_keywords
 from ace.store.tables import decisions
 
 SCHEMA_VERSION = "2"
@@ -35,10 +35,13 @@ class BookFile:
     def to_dict(self) -> dict[str, Any]:
         sections: dict[str, list[str]] = {}
         for skill in self.skills:
-            sections.setdefault(skill.section, []).append(skill.id)
+            if skill.section != CASE:
+                sections.setdefault(skill.section, []).append(skill.id)
+        cases = {case.id: case.to_dict() for case in self.skills if case.section == CASE}
         return {
             "schema_version": SCHEMA_VERSION,
-            "skills": {skill.id: skill.to_dict() for skill in self.skills},
+            "skills": {skill.id: skill.to_dict() for skill in self.skills if skill.section != CASE},
+            **({"cases": cases} if cases else {}),
             "sections": dict(sorted(sections.items())),
             "next_id": self.next_id,
             "similarity_decisions": {",".join(pair): vars(self.decisions[pair]) for pair in sorted(self.decisions)},
@@ -80,9 +83,10 @@ def read_dict(payload: Mapping[str, Any], name: str) -> BookFile:
     where = "next_id"
     try:
         book = BookFile([], _count(payload.get("next_id")))
-        for skill_id, entry in entries.items():
+        cases = payload.get("cases") or {}
+        for skill_id, entry in {**entries, **cases}.items():
             where = f"skill {skill_id}"
-            book.skills.append(skill := _read_skill(skill_id, entry))
+            book.skills.append(skill := _read_skill(skill_id, entry, is_case=skill_id in cases))
             json.dumps(skill.to_dict(), ensure_ascii=False).encode()  # a lone surrogate cannot be stored
         where = "similarity_decisions"
         for pair, decision in (payload.get(where) or {}).items():
@@ -96,7 +100,7 @@ def read_dict(payload: Mapping[str, Any], name: str) -> BookFile:
     return book
 
 
-def _read_skill(skill_id: str, entry: Mapping[str, Any]) -> Skill:
+def _read_skill(skill_id: str, entry: Mapping[str, Any], *, is_case: bool) -> Skill:
     if not skill_id.strip():
         raise ValueError("its id is empty")
     issue, insight = entry.get("issue"), entry.get("insight")
@@ -106,6 +110,10 @@ def _read_skill(skill_id: str, entry: Mapping[str, Any]) -> Skill:
     state |= {name: str(entry[name]) for name in ("created_at", "updated_at") if entry.get(name)}
     state["active"] = _flag(entry.get("active", entry.get("status", "active") == "active"))
     state["pinned"] = _flag(entry.get("pinned", False))
+    if entry.get("held"):
+        state |= {"active": False, "held": str(entry["held"])}
+    if is_case:
+        state |= {"section": CASE, "keywords": normal_keywords(entry.get("keywords") or []) or [CASE]}
     sources = [InsightSource.from_dict(source) for source in entry.get("occurrences") or entry.get("sources") or []]
     if entry.get("justification") or entry.get("evidence"):
         notes = {"learning_text": entry.get("justification"), "error_identification": entry.get("evidence")}
@@ -205,6 +213,8 @@ def _adding(current: list[Skill], incoming: list[Skill], ids_used: int) -> tuple
             final_ids[skill.id] = same.id
             if skill.active and not same.active:
                 operations.append(UpdateOperation("UPDATE", skill_id=same.id, metadata={"state": {"active": True}}))
+            continue
+        if skill.section == CASE and skill.id in taken:  # the book has its own answer to that request
             continue
         if skill.id in taken:
             number += 1

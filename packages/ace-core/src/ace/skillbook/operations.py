@@ -46,6 +46,11 @@ class UpdateOperation:
         listed = given if isinstance(given, Sequence) else [given]
         return [item if isinstance(item, InsightSource) else InsightSource.from_dict(item) for item in listed]
 
+    @property
+    def only_repeats(self) -> bool:
+        """Whether it is an UPDATE that changes nothing, and only notes more runs that teach the skill."""
+        return self.type == "UPDATE" and not (self.issue or self.insight or self.keywords or self.metadata)
+
     def to_json(self) -> dict[str, Any]:
         values = {**vars(self), "insight_source": [source.to_dict() for source in self.sources]}
         return {name: value for name, value in values.items() if value not in (None, "", [], {})}
@@ -85,19 +90,21 @@ def new_skill(operation: UpdateOperation, skill_id: str) -> Skill:
 def changed_skill(skill: Skill, operation: UpdateOperation) -> Skill:
     """The skill after an UPDATE or a REMOVE; the same object if that changes nothing."""
     if operation.type == "REMOVE":
-        values: dict[str, Any] = {"active": False}
+        values: dict[str, Any] = {"active": False, "held": None}
     else:
         text = {"issue": operation.issue, "insight": operation.insight}
         values = {name: value for name, value in text.items() if value is not None}
         values["keywords"] = normal_keywords(operation.keywords) or skill.keywords
         values |= operation.metadata.get("state", {})
+    if values.get("active"):
+        values["held"] = None
     if all(getattr(skill, name) == value for name, value in values.items()):
         return skill
     return replace(skill, **{"updated_at": now(), **values})
 
 
 def tagged_skill(skill: Skill, delta: int, replaced: Sequence[int | None]) -> Skill:
-    """Count one vote for each entry of `replaced`, which holds the same trace's earlier vote, if any."""
+    """Count one vote for each entry of `replaced`, which holds the same task's earlier vote, if any."""
     counts = {name: getattr(skill, name) for name in COUNTER_OF.values()}
     for earlier in replaced:
         if earlier is not None:

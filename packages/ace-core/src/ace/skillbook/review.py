@@ -1,16 +1,22 @@
-"""Holding changes back from agents until a person approves them."""
+"""What waits for a person: skills that a check has held, and with review on, every change."""
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Protocol
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, func, select, update
 
 from ace.errors import InputError, UnknownIdError, UnknownVersionError
-from ace.skillbook.commit import lock_book
+from ace.skillbook.commit import SELECT_SKILLS, Commit, lock_book, read_occurrences, skill_from
 from ace.skillbook.history import SkillChange
+from ace.skillbook.operations import UpdateOperation
+from ace.skillbook.skill import Skill
 from ace.store import Database
-from ace.store.tables import books
+from ace.store.tables import books, changes, skills
+
+# In the metadata of a held skill's ADD: the served skill that it would take the place of.
+REPLACES = "replaces"
 
 
 class Versioned(Protocol):
@@ -23,6 +29,7 @@ class Versioned(Protocol):
     def version(self) -> int: ...
     def diff(self, old: int, new: int | None = None) -> list[SkillChange]: ...
     def rollback(self, version: int, *, reason: str = "", only: Collection[str] | None = None) -> int: ...
+    def committing(self) -> AbstractContextManager[Commit]: ...
     def changing(self) -> AbstractContextManager[Connection]: ...
 
 
@@ -68,6 +75,45 @@ class Review:
             raise UnknownIdError(f"No change to {min(unknown)} waits for review. Nothing was undone.")
         return self._book.rollback(approved, reason="Undone in review.", only=skill_ids)
 
+    def held(self) -> list[Skill]:
+        """The skills that wait for the owner, whether or not review is on. Each has its reason in `held`."""
+        query = SELECT_SKILLS.where(skills.c.book == self._book.name, skills.c.held.is_not(None))
+        with self._book.database.read() as connection:
+            found = list(map(skill_from, connection.execute(query.order_by(skills.c.position))))
+            sources = read_occurrences(connection, self._book.name) if found else {}
+        return [replace(skill, occurrences=sources.get((skill.id, skill.created_at), [])) for skill in found]
+
+    def replaced_by(self, held_id: str) -> str | None:
+        """The id of the skill whose place this held one would take."""
+        with self._book.database.read() as connection:
+            return replaced_by(connection, self._book.name, held_id)
+
+    def count_held(self) -> int:
+        query = select(func.count()).where(skills.c.book == self._book.name, skills.c.held.is_not(None))
+        with self._book.database.read() as connection:
+            return connection.scalar(query) or 0
+
+    def serve(self, *skill_ids: str) -> None:
+        """Approve held skills. One that was held as a change to another takes its place.
+
+        With review on, agents get them at once unless other changes wait, and otherwise with those.
+        """
+        nothing_waits = self.approved is not None and not self.pending(seen := self._book.version)
+        with self._book.committing() as commit:
+            for skill_id in _all_held(commit, skill_ids):
+                commit.apply([UpdateOperation("UPDATE", skill_id=skill_id, metadata={"state": {"active": True}})])
+                if old_id := replaced_by(commit.connection, commit.book, skill_id):
+                    commit.apply([UpdateOperation("REMOVE", skill_id=old_id, reason=f"Replaced by {skill_id}.")])
+            commit.finish("review", "Approved.")
+        if nothing_waits and commit.version == seen + 1:
+            self._set(commit.version)
+
+    def reject(self, *skill_ids: str) -> None:
+        """Turn held skills down. Learning does not bring them back."""
+        with self._book.committing() as commit:
+            commit.apply([UpdateOperation("REMOVE", skill_id=each) for each in _all_held(commit, skill_ids)])
+            commit.finish("review", "Rejected.")
+
     def _require_on(self) -> int:
         if (approved := self.approved) is None:
             raise InputError("Review is off for this book. Put `review = true` in ace.toml, or run `ace review --on`.")
@@ -78,3 +124,19 @@ class Review:
             head = lock_book(self._book.database, connection, self._book.name)
             if not only_if_off or head.approved is None:
                 connection.execute(update(books).filter_by(book=self._book.name).values(approved=version))
+
+
+def _all_held(commit: Commit, skill_ids: Collection[str]) -> Collection[str]:
+    for skill_id in skill_ids:
+        if not (skill := commit.skill(skill_id)) or not skill.held:
+            raise UnknownIdError(
+                f"No skill {skill_id} is held. Nothing was changed. `ace review` lists those that are."
+            )
+    return skill_ids
+
+
+def replaced_by(connection: Connection, book: str, held_id: str) -> str | None:
+    """The id of the skill whose place a held one would take."""
+    added = select(changes.c.operation).filter_by(book=book, skill_id=held_id, type="ADD")
+    old_id: str | None = (connection.scalar(added) or {}).get("metadata", {}).get(REPLACES)
+    return old_id

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def index_of(book: "Snapshot") -> dict[str, Any]:
     with book.lock:
-        ids, weights = book.words().weights()
+        ids, weights = book.index.words().weights()
         terms = {term: b64encode(packed).decode() for term, packed in weights.items()}
         return {"ids": list(ids), "lines": dict(book.lines), "terms": terms}
 

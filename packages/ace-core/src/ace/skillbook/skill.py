@@ -9,9 +9,10 @@ from ace.identity import InsightSource
 from ace.store import now
 
 SECTIONS = ("context", "harness")
+CASE = "case"
 COUNTERS = ("used_count", "helpful_count", "harmful_count", "neutral_count")
 # What an edit can change and a rollback restores.
-STATE = ("section", "keywords", "issue", "insight", "active", "pinned", "created_at")
+STATE = ("section", "keywords", "issue", "insight", "active", "pinned", "held", "created_at")
 MAX_SKILL_CHARS = 100_000
 
 
@@ -21,6 +22,9 @@ class Skill:
 
     `context` skills are given to the agent; `harness` skills are notes for its developer. This is a read-only copy:
     change a skill through its `Skillbook`.
+
+    A skill that waits for the owner is not `active`, and `held` says why. A case is stored as a skill of the section
+    `case`: its `issue` is the request, and its `insight` the right answer.
     """
 
     id: str
@@ -37,9 +41,10 @@ class Skill:
     created_at: str = field(default_factory=now)
     updated_at: str = field(default_factory=now)
     pinned: bool = False
+    held: str | None = None
 
     def __post_init__(self) -> None:
-        if self.section not in SECTIONS:
+        if self.section not in (*SECTIONS, CASE):
             raise InputError(f"A skill's section is `context` or `harness`, not {self.section!r}.")
         if not self.issue.strip():
             raise InputError("A skill needs an issue: the situation or problem that it is about.")
@@ -55,6 +60,17 @@ class Skill:
             return self.issue
         return f"{self.issue} → {self.insight}"
 
+    @property
+    def quote(self) -> str:
+        """The words that it last rested on. Like `tasks`, this needs the occurrences."""
+        quotes = [place.text_excerpt for source in self.occurrences for place in source.trace_refs]
+        return next(filter(None, reversed(quotes)), "")
+
+    @property
+    def tasks(self) -> int:
+        """How many separate tasks taught it."""
+        return len({each.task_key or each.trace_uid for each in self.occurrences if each.operation_type != "TAG"})
+
     def embedding_text(self) -> str:
         """What search and the comparison of skills look at."""
         return f"{self.text} ({', '.join(self.keywords)})"
@@ -63,11 +79,12 @@ class Skill:
         return {name: getattr(self, name) for name in STATE}
 
     def to_dict(self) -> dict[str, Any]:
-        return {**vars(self), "occurrences": [source.to_dict() for source in self.occurrences]}
+        values = {name: value for name, value in vars(self).items() if name != "held" or value}
+        return {**values, "occurrences": [source.to_dict() for source in self.occurrences]}
 
     def to_llm_dict(self) -> dict[str, Any]:
         """Without provenance and times."""
-        return {k: v for k, v in vars(self).items() if k not in ("occurrences", "created_at", "updated_at")}
+        return {k: v for k, v in self.to_dict().items() if k not in ("occurrences", "created_at", "updated_at")}
 
 
 @dataclass(frozen=True)

@@ -2,19 +2,20 @@
 
 import heapq
 import threading
+from collections import Counter
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
-from ace.embeddings import Embedder, default_embedder
 from ace.process import reset_now_and_after_fork
 from ace.skillbook.commit import SELECT_SKILLS, skill_from
 from ace.skillbook.history import edited_after
+from ace.skillbook.index import SkillIndex
 from ace.skillbook.prompt import skill_line
-from ace.skillbook.skill import Skill
+from ace.skillbook.skill import CASE, Skill
 from ace.skillbook.vectors import SkillVectors
-from ace.skillbook.words import WordIndex
 from ace.store import Database
 from ace.store.tables import books, skills
 from ace.text import count_tokens
@@ -25,9 +26,6 @@ _HEAD = select(books.c.version, books.c.stamp, books.c.erasures, books.c.next_id
 _CHANGED = SELECT_SKILLS.where(skills.c.book == bindparam("name"), skills.c.stamp > bindparam("since"))
 
 _TRIAL_USES = 3
-_CANDIDATES = 100
-# Cosines under the default model: of unrelated texts, and of a match that deserves full marks.
-_UNRELATED, _RELATED = 0.25, 0.5
 
 
 class Line(NamedTuple):
@@ -65,8 +63,12 @@ class Snapshot:
         self.untried: set[str] = set()
         self.proof: dict[str, float] = {}
         self._leaders: tuple[int, list[str]] | None = None
-        self._index: WordIndex | None = None
-        self._vectors: dict[str, SkillVectors] = {}
+        self.case_count = 0
+        self.case_contexts: Counter[str] = Counter()  # how many cases had each sample's context, by its key
+        vectors = partial(SkillVectors, self._db, self._book, saves=self._is_latest)
+        self.index = SkillIndex(self.skills, _active_text, self.lock, vectors)
+        self.inactive_index = SkillIndex(self.skills, _inactive_text, self.lock, vectors)
+        self.case_index = SkillIndex(self.skills, _request_text, self.lock, vectors)
 
     def refresh(self, *, uses: bool = True) -> None:
         """Pick up commits from any process. With `uses=False`, a change to `used_count` alone is left for later."""
@@ -114,40 +116,10 @@ class Snapshot:
                 found.append((replace(self.skills[skill.id], active=False), row.position))
         return found
 
-    def search(self, query: str, limit: int) -> dict[str, float]:
-        """Active skills' ids and scores, best first: by words, and in equal part by such vectors as are ready."""
-        depth = max(limit, _CANDIDATES)
-        vectors = self.vectors()
-        by_meaning = vectors.search(query, depth, _UNRELATED) if vectors else {}
-        with self.lock:
-            by_words = self.words().search(query, depth)
-        best_words, best_meaning = max(by_words.values(), default=1.0), max([_RELATED, *by_meaning.values()])
-        scores = {key: score / best_words for key, score in by_words.items()}
-        for key, cosine in by_meaning.items():
-            scores[key] = scores.get(key, 0) + max(cosine - _UNRELATED, 1e-6) / (best_meaning - _UNRELATED)
-        return {key: scores[key] for key in sorted(scores, key=scores.__getitem__, reverse=True)[: max(limit, 0)]}
-
-    def alike(self, text: str, limit: int, least: float) -> dict[str, float]:
-        """The active skills that share most of their words with `text`."""
-        with self.lock:
-            return self.words().alike(text, limit, least)
-
-    def vectors(self, embedder: Embedder | None = None) -> SkillVectors | None:
-        """The vectors under `embedder`, or else the default one, if there is one. Nothing is loaded yet."""
-        if (embedder := embedder or default_embedder()) is None:
-            return None
-        with self.lock:
-            if embedder.name not in self._vectors:
-                vectors = SkillVectors(self._db, self._book, embedder, saves=self._is_latest)
-                for skill in self.skills.values():
-                    vectors.put(skill.id, _searched_text(skill))
-                self._vectors[embedder.name] = vectors
-            return self._vectors[embedder.name]
-
     def catch_up(self, patience: float | None = None) -> None:
-        """Get the default vectors ready, downloading their model if need be."""
-        if vectors := self.vectors():
-            vectors.catch_up(patience)
+        """Get the vectors of the skills and the cases ready."""
+        self.index.catch_up(patience)
+        self.case_index.catch_up(patience)
 
     def leaders(self, count: int) -> list[str]:
         """So many of the best proven skills, newest first among equals, and as many of those still on trial."""
@@ -162,10 +134,10 @@ class Snapshot:
         self.skills[skill.id] = skill
         self._leaders = None
         if earlier is None or earlier.state() != skill.state():
-            if self._index is not None:
-                self._index.put(skill.id, _searched_text(skill))
-            for vectors in self._vectors.values():
-                vectors.put(skill.id, _searched_text(skill))
+            for index in (self.index, self.inactive_index, self.case_index):
+                index.put(skill)
+            self._count_case(earlier, -1)
+            self._count_case(skill, 1)
             if old := self.lines.pop(skill.id, None):
                 self.line_tokens -= old.tokens
                 self.pinned.discard(skill.id)
@@ -182,12 +154,10 @@ class Snapshot:
             if skill.used_count < _TRIAL_USES and not skill.harmful_count:
                 self.untried.add(skill.id)
 
-    def words(self) -> WordIndex:
-        if self._index is None or self._index.is_mostly_stale:
-            self._index = WordIndex()
-            for skill in self.skills.values():
-                self._index.put(skill.id, _searched_text(skill))
-        return self._index
+    def _count_case(self, skill: Skill | None, change: int) -> None:
+        if skill and skill.active and skill.section == CASE:
+            self.case_count += change
+            self.case_contexts[skill.keywords[0]] += change
 
 
 def injectable(latest: Snapshot, approved: Snapshot, *, uses: bool) -> Snapshot:
@@ -200,8 +170,16 @@ def injectable(latest: Snapshot, approved: Snapshot, *, uses: bool) -> Snapshot:
     return approved
 
 
-def _searched_text(skill: Skill) -> str | None:
-    return skill.embedding_text() if skill.active else None
+def _active_text(skill: Skill) -> str | None:
+    return skill.embedding_text() if skill.active and skill.section != CASE else None
+
+
+def _inactive_text(skill: Skill) -> str | None:
+    return skill.text if not skill.active and skill.section != CASE else None
+
+
+def _request_text(skill: Skill) -> str | None:
+    return skill.issue if skill.active and skill.section == CASE else None
 
 
 def proof(skill: Skill) -> float:

@@ -14,7 +14,7 @@ from ace.skillbook.commit import read_occurrences
 from ace.skillbook.polling import PolledBook
 from ace.skillbook.prompt import DEFAULT_BUDGET, FRAME_TOKENS, SkillPrompt
 from ace.skillbook.selection import select_prompt
-from ace.skillbook.skill import SECTIONS, Skill, normal_keywords
+from ace.skillbook.skill import CASE, SECTIONS, Skill, normal_keywords
 from ace.skillbook.snapshot import Snapshot, injectable
 from ace.skillbook.words import WordIndex
 from ace.store import Database
@@ -44,7 +44,8 @@ class SkillSet(ABC):
     ) -> SkillPrompt:
         """The text to give an agent, within `budget` tokens; empty if there is nothing to give.
 
-        The whole `context` section while it fits, else pinned skills and then the best for `task`.
+        The whole `context` section while it fits, else pinned skills and then the best for `task`. The cases that
+        are close to `task` follow.
         """
         return select_prompt(self.snapshot(), task, budget, exclude)
 
@@ -55,7 +56,12 @@ class SkillSet(ABC):
 
     def skills(self, include_invalid: bool = False, *, occurrences: bool = True) -> list[Skill]:
         """In order of creation. Occurrences are read from the store: leave them out where speed matters."""
-        return self._copies([skill for skill in self._all() if include_invalid or skill.active], occurrences)
+        return self._copies([skill for skill in self._all_skills() if include_invalid or skill.active], occurrences)
+
+    def cases(self, include_invalid: bool = False, *, occurrences: bool = True) -> list[Skill]:
+        """The solved examples, which `skills` leaves out."""
+        found = [each for each in self._all() if each.section == CASE and (include_invalid or each.active)]
+        return self._copies(found, occurrences)
 
     def search(
         self, query: str, limit: int = 5, *, section: str | None = None, keywords: Sequence[str] | None = None
@@ -75,7 +81,8 @@ class SkillSet(ABC):
     def closest(self, skill_ids: Sequence[str], text: str, limit: int) -> list[Skill]:
         """The active ones among these skills; if there are more than `limit`, those most related to `text`."""
         book = self._current(uses=False)
-        found = {key: skill for key in skill_ids if (skill := self._lookup(book, key)) and skill.active}
+        known = (self._lookup(book, key) for key in skill_ids)
+        found = {skill.id: skill for skill in known if skill and skill.active and skill.section != CASE}
         if len(found) > limit:
             index = WordIndex()
             for skill in found.values():
@@ -85,11 +92,14 @@ class SkillSet(ABC):
         return self._copies(list(found.values())[:limit], False)
 
     def stats(self) -> dict[str, Any]:
-        everything = self._all()
+        everything = self._all_skills()
         active = Counter(skill.section for skill in everything if skill.active)
         by_section = {section: active[section] for section in SECTIONS}
         counts = {"skills": len(everything), "active_skills": active.total(), "sections": len(active)}
         return {**counts, "by_section": by_section}
+
+    def _all_skills(self) -> list[Skill]:
+        return [skill for skill in self._all() if skill.section != CASE]
 
     # A draft overrides these four, to lay its own writes over the book.
 
@@ -106,9 +116,8 @@ class SkillSet(ABC):
             return list(book.skills.values())
 
     def _rank(self, book: Snapshot, query: str, limit: int) -> Iterable[str]:
-        if vectors := book.vectors():
-            vectors.catch_up_later()  # an agent is waiting
-        return book.search(query, limit)
+        book.index.catch_up_later()  # an agent is waiting
+        return book.index.search(query, limit)
 
     def _copies(self, found: list[Skill], with_occurrences: bool) -> list[Skill]:
         sources = {}
@@ -133,7 +142,7 @@ class LatestSkills(SkillSet):
 
     def _rank(self, book: Snapshot, query: str, limit: int) -> Iterable[str]:
         book.catch_up()
-        return book.search(query, limit)
+        return book.index.search(query, limit)
 
 
 class ApprovedSkills(SkillSet):
@@ -165,7 +174,7 @@ class SkillsAtVersion(SkillSet):
         super().__init__(book.database, book.name)
         self.version = version
         self._snapshot = Snapshot(book.database, book.name, is_latest=False)
-        if self.snapshot().line_tokens > DEFAULT_BUDGET - FRAME_TOKENS:
+        if self.snapshot().line_tokens > DEFAULT_BUDGET - FRAME_TOKENS or self._snapshot.case_count:
             self._snapshot.catch_up()  # or early samples would get skills by words, and later ones by meaning
 
     def snapshot(self, *, uses: bool = False) -> Snapshot:

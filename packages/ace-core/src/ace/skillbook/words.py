@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _TOKEN = re.compile(rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+")
+_PLAIN_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+_ESCAPE = re.compile(r"\\+[nrt]")
 _IS_UNSPACED = re.compile(rf"[{_UNSPACED}]")
 _PART = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[^A-Z_]+|[A-Z]")
 _ACCENT = re.compile("[\u0300-\u036f]")
@@ -29,6 +31,9 @@ _STOP_WORDS = frozenset(
         we were what when where which while who will with would you your""",
     )
 )
+_ABOUT_ANY_RUN = """agent answer correct incorrect right wrong error mistake feedback ground truth expected result
+response output task question request user check use make sure consider careful always never not no all any most more
+before"""
 _K1, _B = 1.5, 0.75
 _MAX_QUERY_CHARS = 8_000
 
@@ -46,6 +51,16 @@ def terms(text: str) -> Counter[str]:
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
     return Counter([term for token in _TOKEN.findall(text) for term in _terms_of(token)])
+
+
+def specific_terms(text: str) -> set[str]:
+    """The terms that are about the subject, and not numbers or the words in which any run is judged."""
+    return {term for term in terms(text) if not term.isdigit()} - terms(_ABOUT_ANY_RUN).keys()
+
+
+def plain_words(text: str) -> list[str]:
+    """Every word in order, in lower case. In a script with no spaces, each character is a word."""
+    return _PLAIN_WORD.findall(unicodedata.normalize("NFKC", _ESCAPE.sub(" ", text)).casefold())
 
 
 def query_terms(query: str) -> Counter[str]:

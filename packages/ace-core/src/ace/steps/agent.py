@@ -2,6 +2,7 @@ from collections.abc import Collection
 
 from ace.protocols import ACEStepContext, AgentLike
 from ace.skillbook import DEFAULT_BUDGET, Skill, Skillbook, SkillbookView, SkillPrompt
+from ace.skillbook.cases import case_id
 from ace.skillbook.views import on_trial
 from ace.steps.record import USES_COUNTED
 
@@ -9,15 +10,16 @@ from ace.steps.record import USES_COUNTED
 class _Injection(SkillbookView):
     """A view that notes which skills the agent really took, since the book can change at any moment."""
 
-    def __init__(self, skillbook: Skillbook, question: str) -> None:
+    def __init__(self, skillbook: Skillbook, question: str, *, is_training: bool) -> None:
         super().__init__(on_trial.get() or skillbook.for_agents())  # now, as the agent may read on another thread
         self.taken: dict[str, None] = {}
         self._question = question
+        self._own_case = [case_id(question)] if is_training else []  # which would leave it nothing to learn
 
     def as_prompt(
         self, task: str | None = None, budget: int = DEFAULT_BUDGET, *, exclude: Collection[str] = ()
     ) -> SkillPrompt:
-        prompt = super().as_prompt(task or self._question, budget, exclude=exclude)
+        prompt = super().as_prompt(task or self._question, budget, exclude={*exclude, *self._own_case})
         self.taken |= dict.fromkeys(prompt.skill_ids)
         return prompt
 
@@ -39,7 +41,7 @@ class AgentStep:
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
         sample = ctx.sample
-        view = _Injection(self.skillbook, sample.question)
+        view = _Injection(self.skillbook, sample.question, is_training=not on_trial.get() or ctx.record is not None)
         output = self.agent.generate(question=sample.question, context=sample.context, skillbook=view, reflection=None)
         self.skillbook.mark_used(view.taken)
         metadata = {**ctx.metadata, USES_COUNTED: True}

@@ -5,19 +5,18 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from ace.errors import ACEError, LearningPausedError, StoreError
 from ace.identity import IDENTITY_KEYS
 from ace.intake import Intake
-from ace.protocols import ACEStepContext
+from ace.protocols import ACEStepContext, Sample
+from ace.related import StoredRuns, Users, check_users
 from ace.skillbook import Skillbook
 from ace.skillbook.views import HostView, is_disabled, on_trial
 from ace.store import TraceRecord
 from ace.text import clip, printable
 from ace.traces import Redactor, redact
-from ace.traces.redaction.redaction import redact_json
 from ace_pipeline import PipelineCancelled, SkipSample
 
 USES_COUNTED = "ace.uses_counted"
@@ -33,18 +32,26 @@ class RecordStep:
     A trace that is already learned skips the rest of the pipeline.
 
     If a later step fails, the trace keeps waiting or is listed as failed, depending on whose fault that was.
-    `on_new` is called before a trace that will be learned is redacted.
+    `on_new` is called before a trace that will be learned is redacted. `users` and `cases` are those of
+    `learning_tail`.
     """
 
     requires = frozenset({"trace"})
     provides = frozenset({"record"})
 
     def __init__(
-        self, skillbook: Skillbook, *, redactor: Redactor | None = None, on_new: Callable[[], object] | None = None
+        self,
+        skillbook: Skillbook,
+        *,
+        redactor: Redactor | None = None,
+        on_new: Callable[[], object] | None = None,
+        users: Users | None = None,
+        cases: bool | None = None,
     ) -> None:
+        check_users(users)
         self.skillbook = skillbook
-        self._intake = Intake(skillbook, redactor, on_new)
-        self.clean_stored: Redactor | None = None  # for patterns that may be newer than a stored trace
+        self.stored = StoredRuns(skillbook, users, cases)
+        self._intake = Intake(skillbook, redactor, on_new, users=users, cases=cases)
         self._warned_at = -math.inf
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
@@ -65,7 +72,8 @@ class RecordStep:
     def _record(self, ctx: ACEStepContext) -> ACEStepContext:
         places = (ctx.metadata, getattr(ctx.sample, "metadata", None) or {})
         live = ctx.mode == "online"
-        record = replace(self._intake, rules=ctx.metadata.get(FIELD_RULES)).record(
+        cases = isinstance(ctx.sample, Sample) if self._intake.cases is None else self._intake.cases
+        record = replace(self._intake, rules=ctx.metadata.get(FIELD_RULES), cases=cases).record(
             ctx.trace,
             identity=next((place[key] for place in places for key in IDENTITY_KEYS if key in place), None),
             live=live,
@@ -78,11 +86,7 @@ class RecordStep:
         return self._with_stored(ctx, record, body)
 
     def _with_stored(self, ctx: ACEStepContext, record: TraceRecord, body: Any) -> ACEStepContext:
-        if self.clean_stored:
-            clean = partial(redact_json, before=str, after=self.clean_stored)
-            if (cleaned := clean(body)) != body:
-                body, record = cleaned, replace(record, task=self.clean_stored(record.task))
-                self.skillbook.inbox.amend(record.uid, clean, task=record.task, success=record.success)
+        record, body = self.stored.current(record, body)
         return ctx.replace(trace=body, record=record, injected_skill_ids=record.skill_ids)
 
     def on_failure(self, ctx: ACEStepContext, error: BaseException) -> None:

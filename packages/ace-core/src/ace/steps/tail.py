@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 from ace.errors import InputError
 from ace.protocols import ACEStepContext, DeduplicationManagerLike, ReflectorLike, SkillManagerLike
 from ace.providers.slots import slots
+from ace.related import Users
 from ace.skillbook import Skillbook
 from ace.steps.checkpoint import CheckpointStep
 from ace.steps.deduplicate import DeduplicateStep
@@ -29,6 +30,8 @@ class TailOptions(TypedDict, total=False):
     checkpoint_interval: int
     concurrency: int | None
     redactor: Redactor | None
+    users: Users | None
+    cases: bool | None
 
 
 def learning_tail(
@@ -42,11 +45,16 @@ def learning_tail(
     checkpoint_interval: int = 10,
     concurrency: int | None = None,
     redactor: Redactor | None = None,
+    users: Users | None = None,
+    cases: bool | None = None,
 ) -> list[Step]:
     """Record, then in the background Reflect, Update and what the options add.
 
     `concurrency` is the number of reflections at once: 16 by default, or 1 on the local model. A reflector that is
     itself a step providing `reflections` is inserted as it is.
+
+    With `users="trusted"`, what the agent's users say is served and not held. `cases` keeps solved runs as examples,
+    which by default only `Sample`s become.
     """
     if concurrency is None:
         concurrency = concurrency_for(reflector, skill_manager)
@@ -55,14 +63,13 @@ def learning_tail(
     slots.allow(2 * concurrency)  # with room for the curations
     role: Any = reflector
     provides = getattr(role, "provides", None)
-    reflect = role if isinstance(provides, set | frozenset) and "reflections" in provides else ReflectStep(role)
+    record = RecordStep(skillbook, redactor=redactor, on_new=getattr(role, "warm_up", None), users=users, cases=cases)
+    is_step = isinstance(provides, set | frozenset) and "reflections" in provides
+    reflect = role if is_step else ReflectStep(role, record.stored)
     reflect.async_boundary = True
     reflect.max_workers = concurrency
-    steps: list[Step] = [
-        RecordStep(skillbook, redactor=redactor, on_new=getattr(reflector, "warm_up", None)),
-        reflect,
-        UpdateStep(skill_manager, skillbook, concurrency=concurrency),
-    ]
+    update = UpdateStep(skill_manager, skillbook, concurrency=concurrency, stored=record.stored, redactor=redactor)
+    steps: list[Step] = [record, reflect, update]
     if dedup_manager is not None:
         deduplicate = DeduplicateStep(dedup_manager, skillbook, interval=dedup_interval)
         deduplicate.max_workers = min(concurrency, 2)  # samples pass by while one waits for the judge

@@ -3,27 +3,27 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 from ace.errors import LearningError, LearningPausedError, StoreError
 from ace.process import reset_now_and_after_fork
-from ace.protocols import GROUP_SIZE, ACEStepContext, Evidence, ReflectorOutput, SkillManagerLike
-from ace.skillbook import ConflictError, Draft, Skillbook
-from ace.store import Finding, TraceRecord
-from ace.text import clip, printable
+from ace.protocols import GROUP_SIZE, ACEStepContext, SkillManagerLike
+from ace.related import StoredRuns
+from ace.skillbook import ConflictError, Draft, Skillbook, UpdateBatch
+from ace.steps.notices import HELD, UNUSED_TRUTHS, say_once
+from ace.steps.reflected import ReflectedRun
+from ace.steps.topics import Outcome, TopicQueue
+from ace.traces import Redactor
 from ace_pipeline import PipelineCancelled, SkipSample
 
 _RETRIES_ALONE = 2
 _CONFLICTS = 20
-
-Outcome = ACEStepContext | Exception
 
 
 class UpdateStep:
     """The step that lets the skill manager change a draft of the book, and commits that with its traces as one version.
 
     With `concurrency` above 1 and a manager that `takes_groups`, a quarter as many runs are in flight, each on the
-    reflections that are already waiting.
+    reflections that are already waiting. `redactor` is for the runs of trials.
     """
 
     requires = frozenset({"reflections", "skillbook"})
@@ -31,11 +31,21 @@ class UpdateStep:
     max_workers = 1
     max_batch = 1
 
-    def __init__(self, skill_manager: SkillManagerLike, skillbook: Skillbook, *, concurrency: int = 1) -> None:
+    def __init__(
+        self,
+        skill_manager: SkillManagerLike,
+        skillbook: Skillbook,
+        *,
+        concurrency: int = 1,
+        stored: StoredRuns | None = None,
+        redactor: Redactor | None = None,
+    ) -> None:
         self.skill_manager = skill_manager
         self.skillbook = skillbook
         self.concurrency = concurrency
+        self._stored, self._redactor = stored or StoredRuns(skillbook), redactor
         self._runs = ReadWriteLock()
+        self._topics = TopicQueue(self._with_retries)
         self._grouped = getattr(skill_manager, "takes_groups", False) is True
         if self._grouped:
             self.max_workers = max(1, concurrency // GROUP_SIZE)
@@ -48,6 +58,9 @@ class UpdateStep:
         return outcome
 
     def call_batch(self, contexts: Sequence[ACEStepContext]) -> list[Outcome]:
+        return self._topics.curate(contexts) if self._grouped else self._with_retries(contexts)
+
+    def _with_retries(self, contexts: Sequence[ACEStepContext]) -> list[Outcome]:
         outcomes = self._attempt(contexts)
         for index, ctx in enumerate(contexts):
             for _ in range(_RETRIES_ALONE):
@@ -73,7 +86,8 @@ class UpdateStep:
         if not due:
             return [SkipSample() for _ in contexts]
         owners = [index for index in due for _ in contexts[index].reflections]
-        evidence = [_evidence(contexts[index], each) for index in due for each in contexts[index].reflections]
+        runs = {index: ReflectedRun(contexts[index], self._stored, self._redactor) for index in due}
+        evidence = [item for run in runs.values() for item in run.evidence()]
         first = contexts[due[0]]
         draft = Draft(self.skillbook)
         output = self.skill_manager.update_skills(
@@ -93,12 +107,21 @@ class UpdateStep:
         for index in left_over:
             outcomes[index] = LearningError("The skill manager neither used nor dismissed the reflection.")
         if learned := [index for index in due if index not in left_over]:
-            runs = [(ctx.record, ctx.reflections) for ctx in map(contexts.__getitem__, learned) if ctx.record]
-            findings = {record.uid: [_finding(record, each) for each in reflections] for record, reflections in runs}
-            applied = draft.commit(output.update.reasoning, [record for record, _ in runs], findings=findings)
+            applied = self._commit(draft, output.update.reasoning, [runs[index] for index in learned])
             for index in learned:
                 outcomes[index] = contexts[index].replace(skill_manager_output=applied)
         return outcomes
+
+    def _commit(self, draft: Draft, reasoning: str, runs: Sequence[ReflectedRun]) -> UpdateBatch:
+        records = [run.ctx.record for run in runs if run.ctx.record]
+        findings = {run.ctx.record.uid: run.findings() for run in runs if run.ctx.record}
+        cases = [case for run in runs if (case := run.case())]
+        applied = draft.commit(reasoning, records, findings=findings, cases=cases)
+        if any(operation.metadata.get("state", {}).get("held") for operation in applied.operations):
+            say_once(self.skillbook.database, HELD)
+        if self._stored.cases is None and any(run.has_unused_truth for run in runs):
+            say_once(self.skillbook.database, UNUSED_TRUTHS)
+        return applied
 
     def _due(self, contexts: Sequence[ACEStepContext]) -> list[int]:
         """Not those that another process has learned meanwhile, nor a second copy of one trace."""
@@ -112,22 +135,6 @@ class UpdateStep:
 def _is_worth_retrying(outcome: Outcome) -> bool:
     final = (ACEStepContext, SkipSample, PipelineCancelled, LearningPausedError, StoreError)
     return not isinstance(outcome, final)
-
-
-def _finding(record: TraceRecord, reflection: ReflectorOutput) -> Finding:
-    return Finding(record.revision, reflection.error_identification, reflection.taught())
-
-
-def _evidence(ctx: ACEStepContext, reflection: ReflectorOutput) -> Evidence:
-    if ctx.record is None:
-        return Evidence(reflection, None, getattr(ctx.sample, "question", ""), ctx.injected_skill_ids)
-    source = replace(
-        ctx.record.as_source(),
-        epoch=ctx.epoch,
-        error_identification=printable(clip(reflection.error_identification, 300)) or None,
-        learning_text=printable(clip(reflection.key_insight, 300)) or None,
-    )
-    return Evidence(reflection, source, ctx.record.task, ctx.injected_skill_ids)
 
 
 class ReadWriteLock:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import (
@@ -105,6 +106,10 @@ class Inbox:
             "task": trace.task if keep_body else "",
             "skill_ids": list(trace.skill_ids),
             "success": known.success if known and trace.success is None else trace.success,
+            "kin": trace.kin,
+            "user_key": trace.user_key,
+            "trusted": trace.trusted,
+            "as_case": trace.as_case,
             "held_out": held_out,
             "holdout": holdout,
             "tokens": count_tokens(text),
@@ -125,8 +130,12 @@ class Inbox:
             self._db.enqueue(connection, self._book, [(row.uid, row.revision)])
         return replace(record_from(row), is_new=known is None)
 
-    def add_feedback(self, trace_id: str, feedback: dict[str, Any], *, learn: bool = True) -> TraceRecord:
+    def add_feedback(
+        self, trace_id: str, feedback: dict[str, Any], *, learn: bool = True, success: bool | None = None
+    ) -> TraceRecord:
         """Attach redacted `feedback`, `ground_truth` or `success`, and queue the trace at a new revision.
+
+        The keyword `success` is an end user's: it counts in the lift, and is not shown as the owner's verdict.
 
         Raises:
             UnknownIdError: No such trace, or its body is gone and it would have to be learned.
@@ -141,7 +150,7 @@ class Inbox:
                 raise UnknownIdError(
                     f"The text of trace {trace_id} is no longer stored, so it cannot be learned again."
                 )
-            values = {"success": feedback.get("success", record.success)}
+            values = {"success": feedback.get("success", record.success if success is None else success)}
             if learn:
                 values |= {"state": "waiting", "revision": record.revision + 1, "error": None, "changed_at": now()}
                 self._db.enqueue(connection, self._book, [(record.uid, record.revision + 1)])
@@ -167,8 +176,8 @@ class Inbox:
         body = json.loads(row.body)
         for later in row.feedback:
             body = body if isinstance(body, dict) else {"trace": body}
-            remarks = [remark for remark in (body.get("feedback"), later.get("feedback")) if remark]
-            body = {**body, **later, **({"feedback": "\n".join(map(str, remarks))} if remarks else {})}
+            both = [name for name in ("feedback", "user_feedback") if body.get(name) and later.get(name)]
+            body = {**body, **later, **{name: f"{body[name]}\n{later[name]}" for name in both}}
         return body
 
     def get(self, uid: str) -> TraceRecord | None:
@@ -214,7 +223,18 @@ class Inbox:
             return share, {(held_out, success): count for held_out, success, count in rows}
 
     def records(self, state: TraceState) -> Iterator[TraceRecord]:
-        """Oldest first, a page at a time, including those that reach `state` while this runs."""
+        """Oldest first, including those that reach `state` while this runs."""
+        return chain.from_iterable(self.pages(state))
+
+    def runs(self, state: TraceState, limit: int, *, group: str | None = None) -> list[TraceRecord]:
+        """The newest that still have their text: of all, or of those whose `kin` is `group`."""
+        query = select(traces).filter_by(book=self._book, has_body=True, state=state)
+        query = query if group is None else query.filter_by(kin=group)
+        with self._db.read() as connection:
+            return list(map(record_from, connection.execute(query.order_by(traces.c.changed_at.desc()).limit(limit))))
+
+    def pages(self, state: TraceState) -> Iterator[list[TraceRecord]]:
+        """`records`, as they are read."""
         order = (traces.c.changed_at, traces.c.uid)
         query = select(traces).filter_by(book=self._book, state=state).order_by(*order).limit(64)
         last = ("", "")
@@ -223,7 +243,7 @@ class Inbox:
                 page = [record_from(row) for row in connection.execute(query.where(tuple_(*order) > last))]
             if not page:
                 return
-            yield from page
+            yield page
             last = (page[-1].changed_at, page[-1].uid)
 
     def counts(self) -> dict[str, int]:
@@ -290,6 +310,7 @@ class Inbox:
     def erase(self, connection: Connection, uids: Iterable[str]) -> None:
         """Part of forgetting. The id and digest stay, so that reading the same logs does not bring a trace back."""
         blank: dict[str, Any] = {"display_name": None, "task": "", "skill_ids": [], "success": None, "error": None}
+        blank |= {"kin": None, "user_key": None}
         for uid in uids:
             self._drop_text(connection, uid)
             openings = connection.scalar(select(traces.c.openings).where(*self._is(uid)))

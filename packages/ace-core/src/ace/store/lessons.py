@@ -14,11 +14,18 @@ from ace.text import storable
 
 @dataclass(frozen=True)
 class Finding:
-    """One reflection on a run, at the revision that it read. `mistake` is empty if the agent made none."""
+    """One reflection on a run, at the revision that it read.
+
+    `step` is what decided the run, and `mistake` is empty if the agent made none. `success` is the reflector's
+    opinion if `is_judged`, and otherwise the run's own.
+    """
 
     revision: int
     mistake: str
     lessons: tuple[Lesson, ...]
+    step: str = ""
+    success: bool | None = None
+    is_judged: bool = False
 
 
 class Lessons:
@@ -31,21 +38,32 @@ class Lessons:
         query = select(lessons).filter_by(book=self._book, uid=record.uid).order_by(lessons.c.number)
         sources = (record.as_source(),)
         with self._db.read() as connection:
-            return [
-                Finding(row.revision, row.mistake, tuple(Lesson(when, do, sources) for when, do in row.lessons))
-                for row in connection.execute(query)
-            ]
+            rows = connection.execute(query).all()
+        found = []
+        for row in rows:
+            taught = tuple(Lesson(when, do, sources, *evidence) for when, do, *evidence in row.lessons)
+            found.append(Finding(row.revision, row.mistake, taught, row.step, row.success, row.is_judged))
+        return found
+
+    def accounts(self, records: Sequence[TraceRecord]) -> dict[str, str]:
+        """The deciding step and the mistake of each of these runs that has been read, by its uid."""
+        query = select(lessons.c.uid, lessons.c.step, lessons.c.mistake).filter_by(book=self._book, number=0)
+        with self._db.read() as connection:
+            rows = connection.execute(query.where(lessons.c.uid.in_([record.uid for record in records])))
+            return {row.uid: f"{row.step} {row.mistake}".strip() for row in rows}
 
     def save(self, connection: Connection, record: TraceRecord, findings: Sequence[Finding]) -> None:
         """Part of the commit that marks the run learned."""
         key = {"book": self._book, "uid": record.uid}
         connection.execute(delete(lessons).filter_by(**key))
         for number, finding in enumerate(findings):
-            pairs = [[lesson.when, lesson.do] for lesson in finding.lessons]
             row = {
                 "number": number,
                 "revision": finding.revision,
                 "mistake": storable(finding.mistake),
-                "lessons": pairs,
+                "lessons": [[each.when, each.do, each.quote, each.place, each.basis] for each in finding.lessons],
+                "step": storable(finding.step),
+                "success": finding.success,
+                "is_judged": finding.is_judged,
             }
             connection.execute(insert(lessons), key | row)

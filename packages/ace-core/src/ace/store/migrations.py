@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable
 
-from sqlalchemy import Connection, exists, func, insert, inspect, select, update
+from sqlalchemy import Connection, Table, exists, func, insert, inspect, select, update
+from sqlalchemy.schema import CreateColumn
 
 from ace.errors import SkillbookFormatError
 from ace.identity import InsightSource
@@ -16,6 +17,8 @@ from ace.store.tables import (
     metadata,
     migrations,
     occurrences,
+    skills,
+    tags,
     traces,
     versions,
 )
@@ -55,8 +58,26 @@ def _add_lessons(connection: Connection) -> None:
     connection.exec_driver_sql("CREATE INDEX ace_traces_by_body ON ace_traces (book, has_body, state, changed_at)")
 
 
+def _to_format_3(connection: Connection) -> None:
+    """Held skills, votes by task, related runs, and each run's outcome and deciding step."""
+    _add_columns(connection, skills, "held")
+    _add_columns(connection, tags, "task_key")
+    _add_columns(connection, traces, "kin", "user_key", "trusted", "as_case")
+    _add_columns(connection, lessons, "step", "success", "is_judged")
+    connection.exec_driver_sql("CREATE INDEX ace_traces_by_kin ON ace_traces (book, kin, state, changed_at)")
+
+
+def _add_columns(connection: Connection, table: Table, *names: str) -> None:
+    """A table that an earlier upgrade has just made has them already."""
+    present = {column["name"] for column in inspect(connection).get_columns(table.name)}
+    for name in names:
+        if name not in present:
+            column = CreateColumn(table.c[name]).compile(connection)
+            connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD COLUMN {column}")
+
+
 # UPGRADES[0] takes format 1 to format 2, and so on. Append; never edit a released entry.
-UPGRADES: list[Callable[[Connection], None]] = [_to_format_2]
+UPGRADES: list[Callable[[Connection], None]] = [_to_format_2, _to_format_3]
 
 
 def current_format() -> int:

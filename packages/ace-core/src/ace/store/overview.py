@@ -51,7 +51,8 @@ def summaries(database: Database) -> dict[str, BookSummary]:
     """Every book, by name."""
     found: defaultdict[str, BookSummary] = defaultdict(BookSummary)
     names = union(*(select(table.c.book).where(table.c.book != NO_BOOK) for table in _NAMING_BOOKS))
-    active = select(skills.c.book, func.count()).filter_by(active=True).group_by(skills.c.book)
+    active = select(skills.c.book, func.count()).where(skills.c.active, skills.c.section != "case")
+    active = active.group_by(skills.c.book)
     states = select(traces.c.book, traces.c.state, func.count()).group_by(traces.c.book, traces.c.state)
     with database.read() as connection:
         for name, count in connection.execute(active):

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, LargeBinary, MetaData, Table, true
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, LargeBinary, MetaData, Table, false, true
 
 from ace.text import storable
 
@@ -63,6 +63,7 @@ skills = Table(
     Column("insight", Text),
     Column("active", Boolean, nullable=False),
     Column("pinned", Boolean, nullable=False),
+    Column("held", Text),
     Column("used_count", Integer, nullable=False),
     Column("helpful_count", Integer, nullable=False),
     Column("harmful_count", Integer, nullable=False),
@@ -115,7 +116,7 @@ occurrences = Table(
     Index("ace_occurrences_by_version", "book", "version"),
 )
 
-# A trace counts once in a skill's counters: this is its latest vote.
+# A task counts once in a skill's counters: this is its latest vote, and the trace that cast it.
 tags = Table(
     "ace_tags",
     metadata,
@@ -123,6 +124,7 @@ tags = Table(
     Column("skill_id", Text, primary_key=True),
     Column("trace_uid", Text, primary_key=True),
     Column("delta", Integer, nullable=False),
+    Column("task_key", Text),
 )
 
 decisions = Table(
@@ -175,6 +177,11 @@ traces = Table(
     Column("changed_at", Text, nullable=False),
     Column("has_body", Boolean, nullable=False, server_default=true()),
     Column("openings", JSON),  # its `opening_digests`, once the body has expired
+    Column("kin", Text),
+    Column("user_key", Text),
+    Column("trusted", Boolean, nullable=False, server_default=false()),
+    Column("as_case", Boolean, nullable=False, server_default=false()),
+    Index("ace_traces_by_kin", "book", "kin", "state", "changed_at"),
     Index("ace_traces_by_body", "book", "has_body", "state", "changed_at"),
     Index("ace_traces_by_state", "book", "state", "changed_at", "uid"),
     Index("ace_traces_by_id", "book", "trace_id"),
@@ -200,6 +207,9 @@ lessons = Table(
     Column("revision", Integer, nullable=False),
     Column("mistake", Text, nullable=False),
     Column("lessons", JSON, nullable=False),
+    Column("step", Text, nullable=False, server_default=""),
+    Column("success", Boolean),
+    Column("is_judged", Boolean, nullable=False, server_default=false()),
 )
 
 # The `opening_digests` of forgotten runs. `is_whole` marks the last of each.

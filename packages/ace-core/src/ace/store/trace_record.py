@@ -27,6 +27,14 @@ class Incoming(Protocol):
     def task(self) -> str: ...
     @property
     def success(self) -> bool | None: ...
+    @property
+    def kin(self) -> str | None: ...
+    @property
+    def user_key(self) -> str | None: ...
+    @property
+    def trusted(self) -> bool: ...
+    @property
+    def as_case(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,10 @@ class TraceRecord:
     error: str | None
     recorded_at: str
     changed_at: str = field(compare=False)
+    kin: str | None = None
+    user_key: str | None = None
+    trusted: bool = False
+    as_case: bool = False
     is_new: bool = field(default=False, compare=False)
     """Whether the call that returned this record is the one that first stored the trace."""
 

@@ -8,25 +8,34 @@ from ace.testing.wire import Reply, Request, ToolCall
 
 _LESSON = re.compile(r"LESSON: (.+?) => (.+?)(?=\\n|\n|\"|$)")
 _REFLECTION = re.compile(r'<ace-reflection number="(\d+)">(.*?)</ace-reflection>', re.DOTALL)
+_RUN = re.compile(r'<ace-run(?: number="(\d+)")?>(.*?)</ace-run>', re.DOTALL)
+_SHARED = re.compile(r"^▸ [^:\n]* #(\d+)[^:\n]*: (.*?)(?=^▸ |^</ace-run>)", re.MULTILINE | re.DOTALL)
 _CONTINUED = "\n  | "
 _SKILL = re.compile(r"^- \[([^\]]+)\] (.*)$", re.MULTILINE)
 
 
+_ROLES = {
+    "You tidy the skillbook": "consolidator",
+    "You keep the skillbook": "skill_manager",
+    "You review one run": "reflector",
+    "You check new skills": "checker",
+    "You mend one skill": "rewriter",
+}
+
+
 def role_of(request: Request) -> str:
-    """ "reflector", "skill_manager", "consolidator" or, for any request that is not ACE's learning, "agent"."""
-    if "You tidy the skillbook" in request.system:
-        return "consolidator"
-    if "You keep the skillbook" in request.system:
-        return "skill_manager"
-    return "reflector" if "You review one run" in request.system else "agent"
+    """The role that asks: "reflector", "skill_manager", "checker", "rewriter", "consolidator", or else "agent"."""
+    return next((role for opening, role in _ROLES.items() if opening in request.system), "agent")
 
 
 def learning_responder(request: Request) -> Reply:
     """Each `LESSON: situation => action` in a trace becomes a skill, or strengthens the one that is shown to have it.
 
-    A trace with no such line teaches nothing. The built-in agent answers with the action of the first skill whose
-    situation is in its question, or else with "I do not know." Similar skills are merged if they differ only in
-    letter case, punctuation or the order of their words.
+    The line is the lesson's quotation, so whoever said it decides whether the skill is served or held. The checker
+    keeps every skill. A trace with no such line teaches nothing.
+
+    The built-in agent answers with the action of the first skill whose situation is in its question, or else with
+    "I do not know." Similar skills are merged if they differ only in letter case, punctuation or the order of words.
     """
     message = next((message.text for message in request.messages if message.role == "user"), "")
     role = role_of(request)
@@ -35,8 +44,13 @@ def learning_responder(request: Request) -> Reply:
     if role == "consolidator":
         return _consolidate(request, message)
     if role == "reflector":
-        lessons = [{"when": when, "do": do} for when, do in dict.fromkeys(_LESSON.findall(message))][:3]
-        return _structured(request, {"analysis": "Read by rule.", "mistake": "", "lessons": lessons})
+        return _structured(request, _reflect(message))
+    if role == "checker":
+        numbers = re.findall(r'<ace-skill number="(\d+)">', message)
+        return _structured(request, {"verdicts": [{"number": int(number), "verdict": "keep"} for number in numbers]})
+    if role == "rewriter":
+        when, _, do = message.replace(_CONTINUED, "\n").rpartition("The skill: ")[2].partition(" → ")
+        return _structured(request, {"when": when, "do": do})
     skills = [text.partition(" → ") for _, text in _SKILL.findall(request.text)]
     answer = next((do for when, _, do in skills if when in message), "I do not know.")
     if "final_answer" not in request.text:
@@ -46,6 +60,24 @@ def learning_responder(request: Request) -> Reply:
 
 def _structured(request: Request, value: dict[str, Any]) -> Reply:
     return Reply(tool_calls=[ToolCall(list(request.tools)[-1], value)]) if request.tools else Reply(json.dumps(value))
+
+
+def _reflect(message: str) -> dict[str, Any]:
+    account = {"analysis": "Read by rule.", "mistake": ""}
+    shared = dict(_SHARED.findall(message))
+    lessons: dict[tuple[str, str], list[int]] = {}
+    runs = _RUN.findall(message)
+    for number, text in runs:
+        whole = re.sub(r"\[(?:\d+ lines? )?as in #(\d+)\]", lambda match: shared.get(match[1], ""), text)
+        for lesson in list(dict.fromkeys(_LESSON.findall(whole)))[:3]:
+            lessons.setdefault(lesson, []).append(int(number or 1))
+    written = [
+        {"when": when, "do": do, "quote": f"LESSON: {when} => {do}", "runs": numbers}
+        for (when, do), numbers in lessons.items()
+    ]
+    if len(runs) > 1:
+        return {"runs": [{"number": int(number), **account} for number, _ in runs], "lessons": written}
+    return {**account, "lessons": [{key: each[key] for key in ("quote", "do", "when")} for each in written]}
 
 
 def _consolidate(request: Request, message: str) -> Reply:

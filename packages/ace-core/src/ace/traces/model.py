@@ -4,7 +4,7 @@ import enum
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
-from ace.identity import IDENTITY_KEYS, TraceIdentity
+from ace.identity import IDENTITY_KEYS, TraceIdentity, key_of
 from ace.traces.plain import Json
 
 STORED = "ace.trace"
@@ -13,6 +13,11 @@ BATCH, EARLIER = "batch", "earlier"
 """Where a run is given the fields of its wrapper, and the values that a later verdict replaced."""
 LOGGED_SUCCESS = "ace.logged_success"
 """Where a run keeps its own `success`, once a rule has made an outcome of that."""
+
+USERS = "ace.users"
+"""Where a run says "trusted" of its users, who then speak for the owner."""
+USER_FEEDBACK = "user_feedback"
+"""Where a run has an end user's verdict. Its `feedback` is the owner's."""
 
 Speaker: TypeAlias = Literal["owner", "user", "host", "agent", "tool"]
 """The owner wrote the agent's instructions and judges its runs. The host is the program around the agent."""
@@ -115,6 +120,24 @@ class Trace:
     """From `parse`: each run's JSON, if this is really several runs."""
     in_events: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     """From `parse`: the fields above that were read from the events, and so need not be shown twice."""
+
+    @property
+    def requests(self) -> list[str]:
+        """All that the user asked, in order."""
+        said = [e.text for e in self.events if isinstance(e, Said) and e.speaker == "user" and not e.is_example]
+        return said or [self.task]
+
+    @property
+    def context(self) -> str:
+        """What a sample gives beside its question."""
+        return "\n".join(e.text for e in self.events if isinstance(e, Other) and e.label == "context")
+
+    @property
+    def task_key(self) -> str | None:
+        """Shared by the trials of one task, which have one `group` or the very same requests."""
+        if self.group:
+            return key_of(self.instructions, self.group)
+        return key_of(self.context, *self.requests) if self.task else None
 
     def __ace_plain__(self) -> dict[str, object]:
         stored = _given(self)

@@ -7,11 +7,11 @@ import uuid
 from collections.abc import Iterable
 
 from ace.errors import TraceError
-from ace.identity import IDENTITY_KEYS, TraceIdentity
+from ace.identity import IDENTITY_KEYS, TraceIdentity, key_of
 from ace.text import clip, printable
 from ace.traces.encoded import without_base64
 from ace.traces.files.json_stream import ReadProblem
-from ace.traces.model import Trace
+from ace.traces.model import USERS, Trace
 from ace.traces.parsing import parse
 from ace.traces.plain import Json, as_text, to_plain
 from ace.traces.redaction.injected import remove_blocks
@@ -29,6 +29,12 @@ class PreparedTrace:
     task: str
     success: bool | None
     """None unless the trace itself says."""
+    kin: str | None = None
+    """Shared by the trials of one task, or else by runs with the same right answer."""
+    user_key: str | None = None
+    trusted: bool = False
+    """Its users speak for the owner."""
+    as_case: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +43,7 @@ class NamedTrace:
     digest: str
     content: Json = dataclasses.field(repr=False)
     """Not redacted yet."""
+    trusted: bool = False
 
     def redacted(self, redactor: Redactor | None = None, given: Iterable[str] = ()) -> PreparedTrace:
         identity = self.identity
@@ -54,7 +61,15 @@ class NamedTrace:
         body = redact_json(self.content, before=lambda text: remove_blocks(text, injected), after=finish)
         run = parse(body, events=False)
         skill_ids = tuple(dict.fromkeys([*given, *run.skill_ids, *injected]))
-        return PreparedTrace(identity, body, self.digest, skill_ids, task_line(run), run.success)
+        user_key = key_of(run.user) if run.user else None
+        summary = (task_line(run), run.success, _kin(run), user_key)
+        return PreparedTrace(identity, body, self.digest, skill_ids, *summary, self.trusted)
+
+
+def _kin(run: Trace) -> str | None:
+    if run.group:
+        return run.task_key
+    return key_of(run.ground_truth) if run.ground_truth else None
 
 
 def task_line(run: Trace) -> str:
@@ -85,6 +100,7 @@ def identify(trace: object, *, identity: TraceIdentity | None = None, live: bool
     if isinstance(trace, ReadProblem):
         raise TraceError(str(trace))
     content, declared = _split_identity(to_plain(trace))
+    trusted = isinstance(content, dict) and content.pop(USERS, None) == "trusted"
     # A trace that names its revision is learned again when that changes, and not when its content does.
     revision = content.pop("ace.revision", None) if isinstance(content, dict) and (identity or declared) else None
     versioned = content if revision is None else revision
@@ -93,7 +109,7 @@ def identify(trace: object, *, identity: TraceIdentity | None = None, live: bool
         identity = _parse_identity(declared)
     if identity is None:
         identity = TraceIdentity("live", uuid.uuid4().hex) if live else TraceIdentity("import", digest[:24])
-    return NamedTrace(identity, digest, content)
+    return NamedTrace(identity, digest, content, trusted)
 
 
 def declared_identity(trace: Json) -> TraceIdentity | None:

@@ -54,7 +54,7 @@ function summarise() {
     gain
       ? tile("Lift in production", `${points(gain.value)} points`, `${interval}; ${runs}`, unclear ? "" : gain.low > 0 ? "good" : "bad")
       : tile("Lift in production", lift ? "Too little data" : "Not measured", runs || "Set a hold-out share to measure it"),
-    tile("Active skills", count(active), `${count(data.skills.length - active)} removed or merged`),
+    tile("Active skills", count(active), `${count(data.skills.length - active)} held, removed or merged`),
     tile("Traces learned", count(traces.learned), `${count(traces.waiting)} waiting, ${count(traces.failed)} failed`),
     tile("Spend", money(total(spend, (day) => day.cost)),
       `${compact(total(spend, tokensOf))} tokens${unpriced ? `, of which ${compact(unpriced)} have no known price` : ""}`),
@@ -109,7 +109,7 @@ function runRow(run) {
 }
 
 function skillRow(skill) {
-  const tags = [skill.pinned && "pinned", skill.section === "harness" && "for the developer", !skill.active && "removed"];
+  const tags = [skill.pinned && "pinned", skill.section === "harness" && "for the developer", skill.held ? "held" : !skill.active && "removed"];
   const words = el("span", "words", el("b", "", skill.issue), skill.insight !== skill.issue && el("span", "", skill.insight),
     el("span", "", el("code", "", skill.id), ...tags.map((tag) => tag && el("span", "tag", tag))));
   const stats = el("span", "stats",

@@ -16,6 +16,7 @@ from pydantic_ai.usage import RunUsage, UsageLimits
 
 from ace.observability import trace_if_asked
 from ace.prompts import prompt
+from ace.providers.asking import with_cache_point
 from ace.providers.client import ModelLike
 from ace.providers.metered_model import request_tokens
 from ace.roles.recursive.budget import AgenticConfig, Budget, BudgetExhausted
@@ -78,7 +79,8 @@ class RecursiveAgent(Role):
         deps.model = CompactingModel(model, deps.config, deps.budget, deps.usage, on_summary, wrap_up=wrap_up)
         trace_if_asked(agent)
         unlimited = UsageLimits(request_limit=None)  # the budget is checked before each request instead
-        async with agent.iter(message, model=deps.model, deps=deps, usage=deps.usage, usage_limits=unlimited) as run:
+        marked = with_cache_point(message, deps.model) if isinstance(message, str) else message
+        async with agent.iter(marked, model=deps.model, deps=deps, usage=deps.usage, usage_limits=unlimited) as run:
             async for node in run:
                 if pydantic_ai.Agent.is_model_request_node(node) and finished(node.request):
                     return None

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, cast
 
@@ -13,15 +13,18 @@ from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
 from ace.errors import InputError
+from ace.lesson import Lesson
 from ace.prompts import prompt
 from ace.protocols import ACEStepContext, ReflectorOutput
 from ace.providers.asking import reported, structured
 from ace.providers.client import ModelLike
 from ace.providers.loop import run_sync
-from ace.providers.reflection_request import Reflection, probe_reflection
+from ace.providers.reflection_request import Account, Reflection, probe_reflection
+from ace.related import Run
+from ace.roles.grounding import Grounds
 from ace.roles.recursive.recursive_agent import AgenticConfig, AgenticDeps, BudgetExhausted, RecursiveAgent
 from ace.roles.recursive.sandbox import TraceSandbox
-from ace.roles.reflection import FIELDS, Book, Reflecting, as_output, made_ready, run_message
+from ace.roles.reflection import FIELDS, Book, Reflecting, as_output, lessons_in, made_ready, run_message
 from ace.roles.role import checked_template
 from ace.skillbook.prompt import excerpt
 from ace.text import clip
@@ -82,17 +85,16 @@ class RRStep(RecursiveAgent, Reflecting):
         self._template = checked_template(prompt_template, FIELDS)
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
-        trace, injected = made_ready(ctx.trace, ctx.injected_skill_ids, redacted=ctx.record is not None)
-        runs = list(parse(trace, events=False).batch) or [trace]
-        return ctx.replace(reflections=run_sync(self._each(runs, ctx.skillbook, injected)))
+        whole = made_ready(ctx.trace, ctx.injected_skill_ids, ctx.record)
+        runs = [_part_of(whole, body) for body in parse(whole.body, events=False).batch] or [whole]
+        return ctx.replace(reflections=run_sync(self._each(runs, ctx.skillbook)))
 
-    async def _each(self, runs: list[Json], book: Book, injected: Sequence[str]) -> tuple[ReflectorOutput, ...]:
+    async def _each(self, runs: list[Run], book: Book) -> tuple[ReflectorOutput, ...]:
         turns = asyncio.Semaphore(self.concurrency or _BATCH_AT_ONCE)
 
-        async def one(run: Json) -> ReflectorOutput:
-            has_own = len(runs) > 1 and isinstance(run, dict) and isinstance(run.get("skill_ids"), list)
+        async def one(run: Run) -> ReflectorOutput:
             async with turns:
-                return await self.reflect_on(run, book, parse(run, events=False).skill_ids if has_own else injected)
+                return await self.reflect_on(run, book)
 
         try:
             async with asyncio.TaskGroup() as group:
@@ -102,20 +104,19 @@ class RRStep(RecursiveAgent, Reflecting):
             raise first from first.__cause__
         return tuple(task.result() for task in tasks)
 
-    async def reflect_on(self, trace: Json, book: Book, injected: Sequence[str]) -> ReflectorOutput:
+    async def reflect_on(self, run: Run, book: Book, related: Sequence[Run] = ()) -> ReflectorOutput:
         config = self.config
         # A few results must fit the window beside the overview.
         chars = min(config.max_output_chars, config.context_window * 2 // 3)
-        sandbox = TraceSandbox(trace, timeout=config.timeout, max_output_chars=chars, take_turns=True)
+        sandbox = TraceSandbox(run.body, timeout=config.timeout, max_output_chars=chars, take_turns=True)
         inquiry = Inquiry(config=config, sandbox=sandbox, book=book)
-        run = await asyncio.to_thread(parse, trace)
 
         async def attempt(model: Model, tools: bool) -> ReflectorOutput:
             agent = self._tool_agent if tools else self._structured_agent(model)
             room = min(config.context_window, config.max_tokens // 2)
             overview = min(room // 3, _OVERVIEW_TOKENS) * (1 if tools else 2)
             while True:
-                message = await asyncio.to_thread(run_message, self._template, run, overview, book, injected)
+                message = await asyncio.to_thread(run_message, self._template, run, overview, book)
                 try:
                     reflection = await self.run_agent(agent, model, message, inquiry, wrap_up=tools)
                 except ModelContextWindowExceededError:
@@ -124,10 +125,11 @@ class RRStep(RecursiveAgent, Reflecting):
                 except BudgetExhausted:
                     if not (inquiry.notes or inquiry.history):
                         raise
-                    return _from_notes(inquiry)
+                    return await asyncio.to_thread(_from_notes, inquiry, run)
                 else:
                     assert reflection
-                    return as_output(reflection, _raw(inquiry))
+                    lessons = lessons_in(reflection.lessons)
+                    return await asyncio.to_thread(as_output, reflection, lessons, Grounds([run]), 0, _raw(inquiry))
 
         try:
             return await self.with_model(attempt)
@@ -137,7 +139,7 @@ class RRStep(RecursiveAgent, Reflecting):
     async def probe(self, model: Model, tools: bool) -> object:
         if self._template is None:
             return await probe_reflection(self, model, tools)
-        message = run_message(self._template, prompt("probe_run"), _SMALLEST_OVERVIEW, None, ())
+        message = run_message(self._template, Run(prompt("probe_run")), _SMALLEST_OVERVIEW, None)
         return await self.answer(Reflection, prompt("reflector"), message, model, tools)
 
     @cached_property
@@ -201,11 +203,13 @@ def _raw(inquiry: Inquiry) -> dict[str, Any]:
     }
 
 
-def _from_notes(inquiry: Inquiry) -> ReflectorOutput:
+def _part_of(batch: Run, body: Json) -> Run:
+    has_own = isinstance(body, dict) and isinstance(body.get("skill_ids"), list)
+    return replace(batch, body=body, skill_ids=parse(body, events=False).skill_ids if has_own else batch.skill_ids)
+
+
+def _from_notes(inquiry: Inquiry, run: Run) -> ReflectorOutput:
     found = [*(str(entry["summary"]) for entry in inquiry.history[-1:]), *inquiry.notes[-8:]]
-    return ReflectorOutput(
-        reasoning="The budget ended before a conclusion. These are unconfirmed working notes.",
-        correct_approach="",
-        key_insight="\n".join(clip(note, 1_500) for note in found),
-        raw={**_raw(inquiry), "budget_exhausted": True},
-    )
+    account = Account(analysis="The budget ended before a conclusion. These are unconfirmed working notes.", mistake="")
+    lessons = [Lesson("", clip(note, 1_500)) for note in found]
+    return as_output(account, lessons, Grounds([run]), 0, {**_raw(inquiry), "budget_exhausted": True})

@@ -7,6 +7,7 @@ from functools import lru_cache
 from ace.traces.failures import field_reports_failure, holds_failure, reports_failure
 from ace.traces.formats.chat import chat_events
 from ace.traces.formats.messages import TASK_KEYS, Fields, conversations, is_conversation, is_message, names_example
+from ace.traces.formats.names import SPEAKERS
 from ace.traces.formats.rows import Kind, kind_of
 from ace.traces.model import BATCH, LOGGED_SUCCESS, Event, Other, Rank, Speaker
 from ace.traces.plain import Json, compact, is_empty
@@ -25,6 +26,8 @@ _SPEAKERS: dict[str, Speaker] = {
     **dict.fromkeys(("question", *TASK_KEYS), "user"),
     **dict.fromkeys(("answer", "reasoning", "output", "response"), "agent"),
 }
+_LABEL_WORDS = frozenset({"truth", "expected", "gold", "golden", "reward"})
+_VERDICT_WORDS = _LABEL_WORDS | {"feedback", "correction", "label", "reference", "score", "verdict", "reviewer"}
 _BATCH_KEYS = ("items", "tasks")
 _RUN_KEYS = frozenset({"question", "task", "trace", "trajectory", "steps"})
 _OWN_RUN_KEYS = _RUN_KEYS | {*TASK_KEYS, "answer", "reasoning", "feedback", "ground_truth", "output"}
@@ -148,8 +151,15 @@ def _leaf(value: Json, path: str, rank: Rank | None, failed: bool) -> Other:
 
 def _speaker(path: str, rank: Rank | None) -> Speaker:
     """Only the run's own fields speak for the owner. One of that name in a step may be a tool's output."""
-    if speaker := _SPEAKERS.get(path.partition(".")[0].partition("[")[0]):
+    own_field = path.partition(".")[0].partition("[")[0]
+    words, outside_steps = name_words(own_field[:80]), path.partition("[")[0]
+    if any(SPEAKERS.get(word) == "user" for word in words):
+        return "user"
+    if speaker := _SPEAKERS.get(own_field):
         return speaker
+    is_label = outside_steps.endswith("task.actions") or not _LABEL_WORDS.isdisjoint(name_words(outside_steps[:200]))
+    if is_label or not _VERDICT_WORDS.isdisjoint(words):
+        return "owner"
     name = path.rpartition(".")[2]
     if name in ("observation", "result", "output"):
         return "tool"

@@ -4,7 +4,7 @@ from dataclasses import fields
 from types import UnionType
 from typing import Any, get_args
 
-from ace.traces.model import STORED, Event, Rank, Speaker, Trace
+from ace.traces.model import STORED, USER_FEEDBACK, Event, Other, Rank, Speaker, Trace
 from ace.traces.plain import Json, as_text
 
 _EVENTS = {kind.__name__: kind for kind in get_args(Event)}
@@ -17,6 +17,8 @@ def stored_trace(data: Json) -> Trace | None:
     given: dict[str, Any] = dict(data)
     try:
         given["events"] = tuple(map(_event, given.get("events", ())))
+        if said := given.get(USER_FEEDBACK):
+            given["events"] += (Other(USER_FEEDBACK, as_text(said), "user", rank=Rank.ESSENTIAL),)
         given["skill_ids"] = tuple(map(as_text, given.get("skill_ids", ())))
         # Feedback, `--outcome` and the like add their fields to a stored trace as they do to any other.
         given |= {name: as_text(given[name]) for name in ("feedback", "ground_truth") if given.get(name) is not None}

@@ -71,6 +71,15 @@ def without_contacts(text: str) -> str:
     return _NUMBER.sub(_without_phone, text)
 
 
+def contacts_in(text: str) -> dict[str, str]:
+    """The e-mail addresses and phone numbers in `text`, each with the mark that stands for it."""
+    emails = _EMAIL.finditer(text) if "@" in text else ()
+    found = {
+        match[0].removeprefix(match["escape"] or ""): EMAIL for match in emails if _without_email(match) != match[0]
+    }
+    return found | {match[0]: PHONE for match in _NUMBER.finditer(text) if _without_phone(match) != match[0]}
+
+
 def _without_email(match: re.Match[str]) -> str:
     if match["user"] == "git" or match["top"] in _FILE_TYPES:
         return match[0]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ace.text import storable
 from ace.traces.failures import holds_failure
-from ace.traces.model import Event, Other, Rank, Said, Thought, ToolCall, ToolResult, Trace
+from ace.traces.model import Event, Other, Rank, Said, Speaker, Thought, ToolCall, ToolResult, Trace
 from ace.traces.plain import as_text, compact
 
 _SPEAKERS = {
@@ -14,6 +14,11 @@ _SPEAKERS = {
     "user": ("user", Rank.USER),
     "agent": ("assistant", Rank.SPEECH),
     "tool": ("result", Rank.OUTPUT),
+}
+_FIELD_SPEAKERS: dict[str, Speaker] = {
+    **dict.fromkeys(("instructions", "success", "feedback", "ground_truth"), "owner"),
+    **dict.fromkeys(("reasoning", "answer"), "agent"),
+    "task": "user",
 }
 
 
@@ -24,6 +29,7 @@ class Piece:
     rank: Rank
     error: bool = False
     in_chat: bool = False
+    speaker: Speaker = "host"
 
 
 def pieces_of(trace: Trace) -> list[Piece]:
@@ -49,6 +55,10 @@ def pieces_of(trace: Trace) -> list[Piece]:
     )
 
 
+def is_instructions(piece: Piece, run: Trace) -> bool:
+    return bool(run.instructions) and piece.speaker != "user" and piece.text.strip() == run.instructions.strip()
+
+
 def _fields(trace: Trace, *names: str) -> list[Piece]:
     """Those of the trace's fields that no event gives."""
     pieces: list[Piece] = []
@@ -62,7 +72,7 @@ def _fields(trace: Trace, *names: str) -> list[Piece]:
         )
         if all(event.text.strip() != text for event in sources):
             rank = {"instructions": Rank.SYSTEM, "reasoning": Rank.ACTION, "extra": Rank.OUTPUT}.get(name)
-            pieces.append(Piece(name, text, rank or Rank.ESSENTIAL))
+            pieces.append(Piece(name, text, rank or Rank.ESSENTIAL, speaker=_FIELD_SPEAKERS.get(name, "host")))
     return pieces
 
 
@@ -85,10 +95,11 @@ def _pieces(event: Event) -> list[Piece]:
     rank = event.rank or rank
     if event.failed and (not event.rank or (isinstance(event, Other) and rank is not Rank.ESSENTIAL)):
         rank = Rank.ERROR
-    pieces = [Piece(label, text, rank, event.failed, in_chat)]
+    pieces = [Piece(label, text, rank, event.failed, in_chat, event.speaker)]
     if isinstance(event, ToolCall | ToolResult) and event.extra:
         failed = holds_failure(event.extra)
-        pieces.append(Piece(f"{label} fields", compact(event.extra), Rank.ERROR if failed else Rank.BULK, failed, True))
+        rank = Rank.ERROR if failed else Rank.BULK
+        pieces.append(Piece(f"{label} fields", compact(event.extra), rank, failed, True, event.speaker))
     if event.is_example:
         return [Piece(f"example {piece.label}", piece.text, Rank.BULK, in_chat=True) for piece in pieces]
     return pieces

@@ -1,0 +1,167 @@
+"""`StoredRuns`: a book's runs as learning reads them, and which of them are related."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+from itertools import zip_longest
+from typing import Literal, get_args
+
+from ace.errors import InputError
+from ace.skillbook import Skillbook
+from ace.skillbook.words import WordIndex, overlap, terms
+from ace.store import TraceRecord
+from ace.traces import Json, Redactor, ToolCall, Trace, parse
+from ace.traces.redaction.redaction import redact_json
+
+Users = Literal["trusted", "strangers"]
+
+READ_TOGETHER = 4
+_LONGEST_RELATED = 20_000  # tokens: a longer run is read alone
+_KIN_AT_ONCE = 32
+_RECENT = 100
+_SIMILAR = 0.6
+_FEWEST_TERMS = 4  # "Hi, can you help?" is like every other task
+
+_task_terms = lru_cache(maxsize=1024)(terms)
+
+
+def check_users(users: object) -> None:
+    if users not in (None, *get_args(Users)):
+        raise InputError(f'`users` is "trusted" or "strangers", not {users!r}.')
+
+
+@dataclass(frozen=True)
+class Run:
+    """A redacted run, with what the inbox knows of it. `account` is what its reflection found, if it has had one."""
+
+    body: Json
+    skill_ids: Sequence[str] = ()
+    trusted: bool = False
+    as_case: bool = False
+    account: str = ""
+
+    @classmethod
+    def of(cls, record: TraceRecord, body: Json, account: str = "") -> "Run":
+        return cls(body, record.skill_ids, record.trusted, record.as_case, account)
+
+    @cached_property
+    def trace(self) -> Trace:
+        return parse(self.body)
+
+
+@dataclass
+class StoredRuns:
+    """A book's runs under today's settings, which may be newer than a run.
+
+    `users` and `cases`, unless None, replace what a run was recorded with, and `clean` redacts it further.
+    """
+
+    book: Skillbook
+    users: Users | None = None
+    cases: bool | None = None
+    clean: Redactor | None = None
+
+    def current(self, record: TraceRecord, body: Json) -> tuple[TraceRecord, Json]:
+        if self.clean:
+            clean = partial(redact_json, before=str, after=self.clean)
+            if (cleaned := clean(body)) != body:
+                body, record = cleaned, replace(record, task=self.clean(record.task))
+                self.book.inbox.amend(record.uid, clean, task=record.task, success=record.success)
+        trusted = record.trusted if self.users is None else self.users == "trusted"
+        return replace(record, trusted=trusted, as_case=record.as_case if self.cases is None else self.cases), body
+
+    def load(self, record: TraceRecord, account: str = "") -> Run | None:
+        """None if it has been forgotten or has expired."""
+        if (body := self.book.inbox.body(record)) is None:
+            return None
+        return Run.of(*self.current(record, body), self.clean(account) if self.clean else account)
+
+    def like(self, record: TraceRecord) -> list[Run]:
+        """A few learned runs: trials of its task or those with its right answer, and else those with a similar task."""
+        inbox = self.book.inbox
+        found = inbox.runs("learned", _KIN_AT_ONCE, group=record.kin) if record.kin else []
+        if not found and _is_distinct(record):
+            found = [other for other in inbox.runs("learned", _RECENT) if _is_similar(record, other)]
+        chosen = _failed_beside_passed(each for each in found if each.uid != record.uid and _is_short(each))
+        accounts = self.book.lessons.accounts(chosen[: READ_TOGETHER - 1]) if chosen else {}
+        runs = (self.load(each, accounts.get(each.uid, "")) for each in chosen[: READ_TOGETHER - 1])
+        return [run for run in runs if run]
+
+    def in_situations(self, situations: Sequence[str], but: Collection[str], limit: int) -> list[Run]:
+        """Recent runs in these situations whose outcome the owner gave, passed ones first, as those can refute."""
+        inbox, index = self.book.inbox, WordIndex()
+        recent = [*inbox.runs("learned", _RECENT), *inbox.runs("waiting", _RECENT)]
+        records = {each.uid: each for each in recent if each.uid not in but and _is_short(each)}
+        accounts = self.book.lessons.accounts(list(records.values()))
+        for uid, record in records.items():
+            index.put(uid, f"{record.task} {accounts.get(uid, '')}")
+
+        def matching(situation: str) -> Iterator[str]:
+            for uid in sorted(index.search(situation, 2 * limit), key=lambda uid: records[uid].success is not True):
+                if (run := loaded(uid)) and _is_judged(run.trace) and _is_in(terms(situation), run.trace):
+                    yield uid
+
+        loaded = lru_cache(None)(lambda uid: self.load(records[uid]))
+        in_turn = dict.fromkeys(uid for row in zip_longest(*map(matching, situations)) for uid in row if uid)
+        return [run for uid in list(in_turn)[:limit] if (run := loaded(uid))]
+
+    def groups(
+        self, page: Sequence[TraceRecord], taken: set[tuple[str, int]], *, only_page: bool = False
+    ) -> Iterator[list[TraceRecord]]:
+        """Waiting runs as they are read together, with their kin from beyond `page`. They are noted in `taken`."""
+
+        def kin_of(record: TraceRecord) -> list[TraceRecord]:
+            if record.kin is None or only_page:
+                return [each for each in page if record.kin and each.kin == record.kin]
+            return self.book.inbox.runs("waiting", _KIN_AT_ONCE, group=record.kin)[::-1]
+
+        def free(records: Iterable[TraceRecord]) -> list[TraceRecord]:
+            return [each for each in records if (each.uid, each.revision) not in taken]
+
+        for first in page:
+            if not free([first]):
+                continue
+            others: list[TraceRecord] = []
+            if _can_join(first):
+                others = [each for each in free(kin_of(first)) if each.uid != first.uid and _can_join(each)]
+                if not others and _is_distinct(first):
+                    kin_counts = Counter(each.kin for each in page)
+                    alone = (each for each in free(page) if each.kin is None or kin_counts[each.kin] == 1)
+                    others = [e for e in alone if e.uid != first.uid and _can_join(e) and _is_similar(first, e)]
+            group = _failed_beside_passed([first, *others])[:READ_TOGETHER]
+            group = [first, *(each for each in group if each is not first)][:READ_TOGETHER]
+            taken.update((each.uid, each.revision) for each in group)
+            yield group
+
+
+def _failed_beside_passed(records: Iterable[TraceRecord]) -> list[TraceRecord]:
+    listed = list(records)
+    sides = [each for each in listed if not each.success], [each for each in listed if each.success]
+    return [each for pair in zip_longest(*sides) for each in pair if each]
+
+
+def _is_short(record: TraceRecord) -> bool:
+    return record.tokens <= _LONGEST_RELATED
+
+
+def _can_join(record: TraceRecord) -> bool:
+    """One that has paused learning before may be the cause, and must not stop others."""
+    return _is_short(record) and record.error is None
+
+
+def _is_distinct(record: TraceRecord) -> bool:
+    return len(_task_terms(record.task)) >= _FEWEST_TERMS
+
+
+def _is_similar(record: TraceRecord, other: TraceRecord) -> bool:
+    return overlap(_task_terms(record.task), _task_terms(other.task)) >= _SIMILAR
+
+
+def _is_judged(run: Trace) -> bool:
+    return run.success is not None or bool(run.ground_truth or run.feedback)
+
+
+def _is_in(situation: Counter[str], run: Trace) -> bool:
+    asked = terms(" ".join([*run.requests, *(each.name for each in run.events if isinstance(each, ToolCall))]))
+    return 2 * len(situation.keys() & asked.keys()) >= len(situation) > 0

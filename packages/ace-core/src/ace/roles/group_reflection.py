@@ -1,0 +1,65 @@
+"""Reflection on a few related runs in one request: what is shown, the answer, and each run's part of it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from ace.lesson import Lesson
+from ace.prompts import prompt
+from ace.protocols import ReflectorOutput
+from ace.providers.reflection_request import Account, WrittenLesson, framed
+from ace.related import READ_TOGETHER, Run
+from ace.roles.grounding import Grounds
+from ace.roles.reflection import INSTRUCTIONS_SHARE, Book, as_output, instructions_of, preamble
+from ace.text import count_tokens, defuse
+from ace.traces.rendering.rendering import render_together
+
+_IDS_SHOWN = 12
+
+
+class NumberedAccount(Account):
+    number: int
+
+
+class SharedLesson(WrittenLesson):
+    runs: list[int]
+
+
+class Reflections(BaseModel):
+    runs: list[NumberedAccount]
+    lessons: list[SharedLesson] = Field(max_length=3 * READ_TOGETHER)
+
+
+def group_message(runs: Sequence[Run], budget: int, book: Book) -> str | None:
+    """None if the runs do not fit `budget` whole, since a cut could take out what another run refers to."""
+    opening = instructions_of([runs[0].trace], budget // INSTRUCTIONS_SHARE)
+    texts = render_together([run.trace for run in runs])
+    if count_tokens(opening) + sum(map(count_tokens, texts)) > budget:
+        return None
+    parts = []
+    for number, (run, text) in enumerate(zip(runs, texts, strict=True), 1):
+        given = book.closest(run.skill_ids, text, _IDS_SHOWN) if book else []
+        ids = f"Skills given: {defuse(', '.join(skill.id for skill in given))}\n" if given else ""
+        parts.append(framed(ids + text, number))
+    shown = "\n\n".join(parts)
+    all_given = list(dict.fromkeys(key for run in runs for key in run.skill_ids))
+    return f"{opening}{prompt('reflector_group')}\n\n{preamble(shown, all_given, book, budget)}{shown}"
+
+
+def each_runs_part(answer: Reflections, runs: Sequence[Run], raw: dict[str, Any]) -> list[ReflectorOutput | None]:
+    """None for a run that the answer leaves out."""
+    grounds = Grounds(runs)
+    accounts = {account.number - 1: account for account in answer.runs if 1 <= account.number <= len(runs)}
+    taught: dict[int, list[Lesson]] = {index: [] for index in accounts}
+    for written in answer.lessons if accounts else ():
+        named = [number - 1 for number in written.runs if number - 1 in accounts] or list(accounts)
+        # Only a run that has the quoted words shows the lesson, and trials of one task show it once.
+        showing = [index for index in named if grounds.has_quote(index, written.quote)]
+        failed_first = sorted(showing or named[:1], key=lambda index: runs[index].trace.success is True)
+        for index in {runs[index].trace.task_key or index: index for index in reversed(failed_first)}.values():
+            taught[index].append(Lesson(written.when, written.do, quote=written.quote))
+    return [
+        as_output(accounts[index], taught[index], grounds, index, raw) if index in accounts else None
+        for index in range(len(runs))
+    ]

@@ -1,0 +1,100 @@
+"""Reflection with the local model, which loses exact values when it writes freely. So code does all that it can."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from pydantic import BaseModel, Field
+
+from ace.lesson import Lesson
+from ace.prompts import prompt
+from ace.providers.asking import Shape, at_most
+from ace.providers.reflection_request import Account, framed
+from ace.related import Run
+from ace.skillbook.words import specific_terms
+from ace.text import clip
+from ace.traces import Trace, render
+from ace.traces.answers import computed_figure, recoveries
+
+EXAMPLE = ". So give `"  # between a tool's rule and the call that kept it
+
+_SHORT_ANSWER = 120
+_SHORT_ERROR = 200
+_TELLING_FEEDBACK = 3  # specific words
+_ERROR_LABEL = re.compile(r"\A\w*error\W+", re.IGNORECASE)
+
+
+class Kind(BaseModel):
+    when: str = at_most(100)
+
+
+class Method(Kind):
+    do: str = at_most(200)
+
+
+class PlainLesson(BaseModel):
+    do: str = at_most(600)  # first: a small model that begins with the situation tends to lose the exact fix
+    when: str = at_most(250)
+
+
+class PlainReflection(BaseModel):
+    mistake: str = at_most(300)
+    lessons: list[PlainLesson] = Field(max_length=2)
+
+
+class Ask(Protocol):
+    async def __call__(self, shape: type[Shape], instructions: str, message: str) -> tuple[Shape, dict[str, Any]]: ...
+
+
+Found = tuple[Account, list[Lesson], dict[str, Any]]
+
+
+async def reflect_by_kind(ask: Ask, run: Run, related: Sequence[Run]) -> Found | None:
+    """For a run with a short right answer, or with nothing to it but calls that were put right. Otherwise None."""
+    trace = run.trace
+    if len(trace.requests) > 1:
+        return None
+    if (truth := trace.ground_truth) is None:
+        lessons = call_lessons(trace)
+        says_more = "`" in (trace.feedback or "") or len(specific_terms(trace.feedback or "")) >= _TELLING_FEEDBACK
+        if says_more or not (lessons or trace.success):
+            return None
+        mistake = f"A call was refused: {lessons[0].quote}" if lessons else ""
+        return _account(trace, mistake), lessons, {}
+    if len(truth) > _SHORT_ANSWER:
+        return None
+    is_right = trace.answer.strip().casefold() == truth.strip().casefold() if trace.success is None else trace.success
+    account = _account(trace, "" if is_right else f"It answered {clip(trace.answer, 120)}, not {truth}.")
+    if is_right and (run.as_case or computed_figure(trace)):  # its case says all that there is to say
+        return account, [], {}
+    if computed_figure(trace):
+        shown = Trace(trace.task, trace.answer, reasoning=trace.reasoning, feedback=trace.feedback, ground_truth=truth)
+        method, raw = await ask(Method, prompt("small_method"), framed(render(shown, 1_000)))
+        return account, [Lesson(method.when, method.do, quote=truth)], raw
+    alike = [other.trace.task for other in related if other.trace.ground_truth == truth]
+    shown = Trace("\n".join(clip(task, 400) for task in (*alike, trace.task)), ground_truth=truth)
+    kind, raw = await ask(Kind, prompt("small_kind"), framed(render(shown)))
+    return account, [Lesson(kind.when, f"Answer `{truth}`.", quote=truth)], raw
+
+
+async def reflect_freely(ask: Ask, run: Run, text: str) -> Found:
+    """`text` is the rendered run. The question follows it once more, or the model would lose it."""
+    answer, raw = await ask(PlainReflection, prompt("small_reflector"), f"{text}\n\n{prompt('reflector_reminder')}")
+    lessons = [*call_lessons(run.trace), *(Lesson(each.when, each.do) for each in answer.lessons)]
+    return _account(run.trace, answer.mistake), lessons, raw
+
+
+def call_lessons(trace: Trace) -> list[Lesson]:
+    """A tool's own short error is its rule, once a corrected call has shown that."""
+    lessons = {}
+    for each in recoveries(trace):
+        if max(map(len, (each.error, each.refused, each.accepted))) <= _SHORT_ERROR and "\n" not in each.error:
+            rule = _ERROR_LABEL.sub("", each.error).rstrip(".")
+            advice = f"{rule}{EXAMPLE}{each.accepted}`, not `{each.refused}`."
+            lessons[each.tool, rule] = Lesson(f"Calling {each.tool}", advice, quote=each.error)
+    return list(lessons.values())
+
+
+def _account(trace: Trace, mistake: str) -> Account:
+    step = f"It answered {clip(trace.answer, 200)}" if trace.answer else "Its calls decided the run."
+    return Account(analysis=step, outcome="failed" if mistake else "passed", mistake=mistake)

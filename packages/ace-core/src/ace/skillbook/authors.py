@@ -1,0 +1,35 @@
+"""What a person did to a skill, as the change log shows it."""
+
+from sqlalchemy import Connection, exists, select
+
+from ace.store.tables import changes, occurrences, versions
+
+_BY_PERSON = ("edit", "review", "rollback")
+_FROM_A_FILE = ("import", "load")
+
+_CHANGES = (
+    select(changes.c.type, changes.c.operation, changes.c.before, versions.c.source)
+    .join(versions, (versions.c.book == changes.c.book) & (versions.c.version == changes.c.version))
+    .where(changes.c.type != "TAG")
+    .order_by(changes.c.version.desc(), changes.c.number.desc())
+)
+
+
+def is_written_by_person(connection: Connection, book: str, skill_id: str) -> bool:
+    """Whether a person added or reworded it, or it came from a file that names no run for it."""
+    for row in connection.execute(_CHANGES.where(changes.c.book == book, changes.c.skill_id == skill_id)).all():
+        if row.source == "edit" and (row.operation.get("issue") or row.operation.get("insight")):
+            return True
+        if row.source in _FROM_A_FILE and row.type == "ADD":
+            first = select(changes.c.version).filter_by(book=book, skill_id=skill_id, type="ADD").scalar_subquery()
+            taught = exists().where(occurrences.c.book == book, occurrences.c.skill_id == skill_id)
+            return not connection.scalar(select(taught.where(occurrences.c.version == first)))
+    return False
+
+
+def is_removed_by_person(connection: Connection, book: str, skill_id: str) -> bool:
+    """Of a skill that is neither active nor held: whether a person removed it, rejected it or rolled it back."""
+    for row in connection.execute(_CHANGES.where(changes.c.book == book, changes.c.skill_id == skill_id)).all():
+        if row.before and (row.before["active"] or row.before.get("held")):
+            return row.source in _BY_PERSON
+    return False

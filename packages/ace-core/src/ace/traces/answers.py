@@ -1,0 +1,51 @@
+"""What a run's right answer and its failed calls show, as far as code can tell."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ace.traces.model import ToolCall, ToolResult, Trace
+from ace.traces.plain import as_text, decoded
+
+_FIGURE = re.compile(r"[-+]?[^\w\s]?\d[\d,]*(?:\.\d+)? ?%?")
+
+
+def computed_figure(run: Trace) -> str | None:
+    """The ground truth, if it is a bare number and the request has numbers: no other task will have that answer."""
+    truth = (run.ground_truth or "").strip()
+    return truth if _FIGURE.fullmatch(truth) and len(re.findall(r"\d[\d,.]*", run.task)) > 1 else None
+
+
+@dataclass(frozen=True)
+class Recovery:
+    """A call that failed, and the next call to that tool, which had other arguments and worked."""
+
+    tool: str
+    refused: str
+    error: str
+    accepted: str
+
+
+def calls_of(run: Trace) -> Iterator[tuple[ToolCall, ToolResult]]:
+    """Each call that has a result, with that result."""
+    open_calls: dict[str, ToolCall] = {}
+    for event in run.events:
+        if isinstance(event, ToolCall) and not event.is_example:
+            open_calls[event.call_id] = event
+        elif isinstance(event, ToolResult) and (call := open_calls.pop(event.call_id, None)):
+            yield call, event
+
+
+def recoveries(run: Trace) -> Iterator[Recovery]:
+    last: dict[str, tuple[ToolCall, ToolResult]] = {}
+    for call, result in calls_of(run):
+        before, outcome = last.get(call.name, (call, result))
+        if outcome.failed and not result.failed and arguments_of(before) != arguments_of(call):
+            yield Recovery(call.name, arguments_of(before), outcome.text.strip(), arguments_of(call))
+        last[call.name] = call, result
+
+
+def arguments_of(call: ToolCall) -> str:
+    """As JSON, or the value alone if there is only one."""
+    given = decoded(call.arguments) if isinstance(call.arguments, str) else call.arguments
+    return as_text(next(iter(given.values())) if isinstance(given, dict) and len(given) == 1 else given)
