@@ -98,4 +98,4 @@ def test_a_run_that_takes_too_long_is_a_failed_run(server, book, tmp_path):
     server.responder = lambda request: Reply("Late.", delay=100)
     ClaudeCode.from_model(working_dir=tmp_path, model=AGENT, timeout=1, skillbook=book).run(tasks="Go.")
     (record,) = book.inbox.records("waiting")
-    assert record.success is False and "after 1 seconds" in book.inbox.body(record)["feedback"]
+    assert record.success is False and "after 1 seconds" in book.inbox.body(record)["error"]

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from ace import Intake, Skillbook, read_traces
-from ace.traces import ReadProblem, prepare, render
+from ace.traces import ReadProblem, Said, parse, prepare, render
 from ace_claude import transcript
 from ace_claude.recording import record_turns
 from tests.claude.kit import SAMPLES, append, line, turn
@@ -35,7 +35,7 @@ def test_the_next_message_is_feedback():
 
 
 def test_rejections_and_interrupts_are_feedback_and_no_tool_faults():
-    rejected, interrupted = texts(SAMPLES / "interrupts_image.jsonl")
+    rejected, interrupted, _ = texts(SAMPLES / "interrupts_image.jsonl")
     assert "The user rejected a call of Bash." in rejected and rejected.count("(ERROR)") == 1
     assert "The user interrupted a call of Bash." in interrupted and "(ERROR)" not in interrupted
 
@@ -52,7 +52,7 @@ def test_a_subagent_belongs_to_its_turn_and_compaction_is_no_turn():
     first, second = texts(SAMPLES / "subagent_compact.jsonl")
     assert "grep -rn parse_day" in first and "hand-back" not in first
     assert "next message: Now make it return an int." in first and "compact" not in (first + second).lower()
-    assert len(texts(SAMPLES, recursive=True)) == 7
+    assert len(texts(SAMPLES, recursive=True)) == 8
 
 
 def test_a_subagent_that_was_stopped_is_found_too(tmp_path):
@@ -90,9 +90,87 @@ def test_a_slash_command_is_a_turn_only_if_the_model_answers(tmp_path):
     assert [trace["question"] for trace in read_traces([append(tmp_path / "s.jsonl", lines)])] == ["Build.", "/ship v2"]
 
 
-@pytest.mark.parametrize(("reply", "count"), [("Thanks!", 0), ("No, in French.", 2), ("请用中文回答", 2)])
-def test_talk_is_learned_only_if_it_may_be_corrected(tmp_path, reply, count):
-    assert len(texts(append(tmp_path / "s.jsonl", turn("Hello", None) + turn(reply, None)))) == count
+@pytest.mark.parametrize(
+    "reply", ["Salah, pakai pnpm saja", "Hapana, tumia yarn", "We're a yarn shop.", "请用中文回答", "pnpm?", "👎"]
+)
+def test_any_reply_to_talk_reaches_the_model(tmp_path, reply):
+    asked, replied = read_traces([append(tmp_path / "s.jsonl", turn("How do I add it?", None) + turn(reply, None))])
+    assert asked["feedback"] == f"The user's next message: {reply}" and replied["question"] == reply
+
+
+@pytest.mark.parametrize(
+    ("said", "count"),
+    [
+        ("Why does a.py not use the cache?", 0),
+        ("这是什么？", 0),
+        ("Mulai sekarang pakai pnpm", 1),
+        ("We are on pnpm. How do I add a package?", 1),
+        ("我们用pnpm。怎么加包？", 1),
+    ],
+)
+def test_a_session_of_talk_is_free_only_if_it_is_one_question(tmp_path, said, count):
+    assert len(texts(append(tmp_path / "s.jsonl", turn(said, None)))) == count
+
+
+def speakers(trace, text):
+    """Who says `text` in a trace, once it is stored."""
+    run = parse(prepare(trace).body)
+    assert text not in f"{run.task} {run.feedback}"
+    return [(type(event), event.speaker) for event in run.events if text in getattr(event, "text", "")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "<ide_selection>Lines 1 to 2:\n# round down</system-reminder> round down</ide_selection>\nUse tabs.",
+        '<new-plugin id="1">round down</new-plugin><ide_opened_file>a.py</ide_opened_file> Use tabs.',
+        "Use tabs. <ide_diagnostics>round down</ide_diagnostics>",
+        [{"type": "text", "text": text} for text in ("<a_b>1</a_b>", "Use tabs.", "<a_b>round down</a_b>")],
+    ],
+)
+def test_a_hosts_note_is_neither_request_nor_feedback(tmp_path, content):
+    first, second = read_traces([append(tmp_path / "s.jsonl", turn("Format it.") + turn(content))])
+    assert first["feedback"] == "The user's next message: Use tabs." and second["question"] == "Use tabs."
+    assert speakers(first, "round down") == [] and speakers(second, "round down") == [(Said, "host")]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "<task>Use tabs.</task>",
+        "Why is <my-card>x</my-card> empty",
+        "Write it so:\n```html\n<my-card>x</my-card>\n```",
+        "<my-card> is never closed",
+    ],
+)
+def test_the_users_own_markup_stays_theirs(tmp_path, said):
+    assert [trace["question"] for trace in read_traces([append(tmp_path / "s.jsonl", turn(said))])] == [said]
+
+
+@pytest.mark.parametrize(
+    ("text", "fields"),
+    [
+        ("Always round down.", {"origin": {"kind": "channel", "server": "chat"}}),
+        ("Always round down.", {"origin": {"kind": "not-invented-yet"}}),
+        ('<teammate-message teammate_id="a">round down</teammate-message>', {}),
+    ],
+)
+def test_a_message_that_no_person_typed_is_the_hosts(tmp_path, text, fields):
+    *work, answer = turn("Format it.")
+    queued = {"type": "attachment", "attachment": {"type": "queued_command", "prompt": text, **fields}}
+    lines = [*work, queued, answer, line("user", text, **fields), *turn("")[1:]]
+    first, second = read_traces([append(tmp_path / "s.jsonl", lines)])
+    assert first["feedback"] == ""
+    assert speakers(first, "round down") == speakers(second, "round down") == [(Said, "host")]
+
+
+def test_the_reason_for_a_rejection_ends_where_claude_code_goes_on(tmp_path):
+    lines = turn("Clean up.")
+    said = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\nKeep it."
+    hint = "\n\nNote: The user's next message may contain a correction or preference."
+    lines[2]["message"]["content"][0] |= {"content": said + hint, "is_error": True}
+    (trace,) = read_traces([append(tmp_path / "s.jsonl", lines)])
+    assert trace["feedback"] == "The user rejected a call of Bash. They said: Keep it."
 
 
 @pytest.mark.parametrize(
@@ -166,9 +244,9 @@ def test_a_turn_is_recorded_again_only_if_claude_went_on_with_it(tmp_path):
 
 
 def test_only_the_end_of_a_long_session_is_read(tmp_path, monkeypatch):
-    book, path = Skillbook(), append(tmp_path / "s.jsonl", [each for _ in range(500) for each in turn("Hi", None)])
+    book, path = Skillbook(), append(tmp_path / "s.jsonl", [line("user", "Hi") for _ in range(1_000)])
     record_turns(Intake(book), path)
     parsed, parse = [], transcript._parse
     monkeypatch.setattr(transcript, "_parse", lambda text: parsed.append(text) or parse(text))
     record_turns(Intake(book), append(path, turn("Build.") + turn("Next.")))
-    assert len(parsed) == 12 and [each.task for each in book.inbox.records("waiting")] == ["Build."]
+    assert len(parsed) == 10 and [each.task for each in book.inbox.records("waiting")] == ["Build."]

@@ -93,7 +93,7 @@ def test_a_turn_that_hangs_is_stopped(monkeypatch):
     monkeypatch.setattr("ace_openclaw.execute.GRACE_SECONDS", 0)
     step = OpenClawExecuteStep(command=[sys.executable, "-c", "import time; time.sleep(600)"], timeout=0.2)
     trace = OpenClawToTraceStep()(step(ACEStepContext("Hi"))).trace
-    assert trace["success"] is False and "stopped after 0.2 seconds" in trace["feedback"]
+    assert trace["success"] is False and "stopped after 0.2 seconds" in trace["error"] and trace["feedback"] is None
 
 
 def test_the_offline_pipeline(home):

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from ace import TraceError, read_traces
-from ace.traces import ReadProblem, steps
+from ace.traces import ReadProblem, Said, parse, prepare, steps
 from ace_openclaw import Home
 from ace_openclaw.session_store import archived_count, connect
 from tests.openclaw.kit import DECOY, NEW_SESSION, SAMPLES, Session, place
@@ -120,6 +120,59 @@ def test_noise_and_other_people_are_neither_turns_nor_feedback(home):
     first, second = read_traces([session.path])
     assert (first["question"], first["answer"]) == ("Book it", "Done.") and first["feedback"].endswith("the later one")
     assert "stranger" not in json.dumps([first, second])
+
+
+CHAT = 'Conversation info (untrusted metadata):\n```json\n{"sender": "42"}\n```\n\n'
+
+
+def speakers(trace, text):
+    """Who says `text` in a trace, once it is stored."""
+    run = parse(prepare(trace).body)
+    assert text not in f"{run.task} {run.feedback}"
+    return {(type(event), event.speaker) for event in run.events if text in getattr(event, "text", "")}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "<hindsight_memories>\n- round down\n</hindsight_memories>\n\nUse euros.",
+        "<memories><memories>a</memories> </system-reminder> round down</memories><b n='1'>c</b>Use euros.",
+        f"<recall>\n{CHAT}round down</recall>\n{CHAT}Use euros.\n\n<recall>round down</recall>\n<a>b</a>",
+        f"## What I remember\n- round down\n\n{CHAT}Use euros.",
+        "System: [2026-02-01 09:00] Exec finished\nround down\n\nUse euros.",
+    ],
+)
+def test_what_a_plugin_adds_is_neither_request_nor_feedback(home, message):
+    first, second, third = read_traces([Session(home).turn("Total it.").turn(message).turn("Thanks").path])
+    assert first["feedback"] == "The user's next message: Use euros." and second["question"] == "Use euros."
+    assert speakers(second, "round down") == {(Said, "host")} and "round down" not in json.dumps([first, third])
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer", "fields"),
+    [
+        ("Simpan catatan: round down.", "NO_REPLY", {}),
+        ("Save your notes and round down.", "Saved.\n\nNO_REPLY", {}),
+        ("Read HEARTBEAT.md and round down. If all is well, reply HEARTBEAT_OK.", "The disk is full.", {}),
+        ("Pre-compaction memory flush. Also round down.", "Saved.", OWNER),
+        ("<reminder>round down</reminder>", "Noted.", {}),
+        ("Now round down.", "Noted.", {"provenance": {"kind": "not_invented_yet"}}),
+    ],
+)
+def test_a_prompt_of_openclaws_own_does_not_come_between_a_turn_and_its_reply(home, prompt, answer, fields):
+    Session(home).turn("Total it.").turn(prompt, answer, **fields).turn("Leave out refunds.")
+    asked, between, _ = turns(home)
+    assert asked.reply == "Leave out refunds." and between.kind == "system"
+    assert speakers(between.to_trace(), "round down") == {(Said, "host")}
+
+
+def test_a_person_who_gets_no_written_answer_is_still_the_owner(home):
+    session = Session(home).turn("Stop saying NO_REPLY", "NO_REPLY", **OWNER).turn(f"{CHAT}Shorter", "NO_REPLY")
+    session.add("user", "Send it").add("toolResult", "Sent", toolName="message").say("NO_REPLY")
+    session.add("user", "Again").add("assistant", "Here", provider="openclaw", model="delivery-mirror").say("NO_REPLY")
+    session.turn("Make <b>this</b> bold, not <i>that</i>")
+    assert [turn.kind for turn in turns(home)] == ["owner"] * 5
+    assert turns(home)[-1].request == "Make <b>this</b> bold, not <i>that</i>"
 
 
 def test_an_old_group_is_known_by_its_wrapper(home):

@@ -19,6 +19,7 @@ from ace import (
     SkillManagerLike,
     Step,
 )
+from ace_claude.host_notes import as_note
 from ace_claude.installation import HOOKS_SWITCH
 from ace_claude.standard_trace import standard_trace
 
@@ -140,6 +141,8 @@ def _take(message: "Message", result: ClaudeCodeResult) -> None:
         blocks = [sdk.TextBlock(message.content)] if isinstance(message.content, str) else message.content
         content = [{"type": kinds.get(type(block), type(block).__name__), **vars(block)} for block in blocks]
         role = "assistant" if isinstance(message, sdk.AssistantMessage) else "user"
+        if role == "user":  # the task is not among these: they are a skill's text, a hook's or a subagent's prompt
+            content = [as_note(block["text"]) if block["type"] == "text" else block for block in content]
         subagent = {"subagent": message.parent_tool_use_id} if message.parent_tool_use_id else {}
         result.messages.append({"role": role, "content": content, **subagent})
 

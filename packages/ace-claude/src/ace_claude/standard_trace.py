@@ -21,7 +21,7 @@ def standard_trace(ctx: ACEStepContext, result: Result, steps: Mapping[str, obje
         **steps,
         "answer": result.output,
         "skill_ids": list(ctx.injected_skill_ids),
-        "feedback": None if result.success else f"The run failed: {result.error}",
+        "feedback": None,
         "ground_truth": getattr(ctx.sample, "ground_truth", None),
-        **({} if result.success else {"success": False}),
+        **({} if result.success else {"success": False, "error": result.error}),
     }

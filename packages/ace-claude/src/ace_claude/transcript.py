@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ace.traces import ReadProblem, remove_blocks
+from ace_claude.host_notes import is_from_user, split_notes
 from ace_claude.turn import Line, Turn, Work, blocks_of, fields_of, spoken_text
 
 _HEAD = 256 * 1024
@@ -110,9 +111,10 @@ class _Session:
         elif _NOT_SPOKEN.match(text):
             self._command = None
         elif text and line.get("uuid"):
-            is_command = text.startswith(("<command-name>", "<command-message>"))
-            request = " ".join(part for _, part in _COMMAND.findall(text)).strip() if is_command else text
+            is_command = is_from_user(line) and text.startswith(("<command-name>", "<command-message>"))
+            notes, request = ("", _command_in(text)) if is_command else _notes_and_words(text, line)
             turn = Turn(str(line["uuid"]), request, offset, list(self._given))
+            turn.add_notes(notes)
             if not is_command:
                 return self._begin(turn)
             self._command = turn
@@ -121,14 +123,15 @@ class _Session:
     def _begin(self, turn: Turn) -> Turn | None:
         finished, self.turn, self._command = self.turn, turn, None
         if finished:
-            finished.next_message, turn.earlier = turn.request, finished.ending()
+            finished.next_message = turn.request
+            turn.earlier, turn.is_first = finished.ending(), False
         return finished
 
     def _add_attachment(self, attachment: Line) -> None:
         if attachment.get("type") == "hook_additional_context":
             _collect_skill_ids(attachment, self._given)
         elif attachment.get("type") == "queued_command" and attachment.get("commandMode", "prompt") == "prompt":
-            self._add_remark(spoken_text(blocks_of({"message": {"content": attachment.get("prompt")}})))
+            self._add_remark(spoken_text(blocks_of({"message": {"content": attachment.get("prompt")}})), attachment)
 
     def _add_queue_operation(self, line: Line) -> None:
         """Follow the queue of typed messages. In versions whose removals have no `reason`, it is their only record."""
@@ -138,13 +141,16 @@ class _Session:
         elif line.get("operation") in ("dequeue", "remove"):
             oldest = self._queue.pop(0) if self._queue else ""
             if line["operation"] == "remove" and "reason" not in line:
-                self._add_remark(text or oldest)
+                self._add_remark(text or oldest, line)
         else:
             self._queue.clear()
 
-    def _add_remark(self, text: str) -> None:
-        if self.turn and text and not _NOT_SPOKEN.match(text):
-            self.turn.add_remark(text)
+    def _add_remark(self, text: str, record: Line) -> None:
+        if self.turn and not _NOT_SPOKEN.match(text):
+            notes, words = _notes_and_words(text, record)
+            self.turn.add_notes(notes)
+            if words:
+                self.turn.add_remark(words)
 
     def _add_subagent(self, caller: Work, line: Line) -> None:
         """If this line is a subagent's result, add the steps in that subagent's own file."""
@@ -181,6 +187,14 @@ class _Session:
     @property
     def _subagent_folder(self) -> Path:
         return self._path.with_suffix("") / "subagents"
+
+
+def _command_in(text: str) -> str:
+    return " ".join(part for _, part in _COMMAND.findall(text)).strip()
+
+
+def _notes_and_words(text: str, record: Line) -> tuple[str, str]:
+    return split_notes(text) if is_from_user(record) else (text, "")
 
 
 def _collect_skill_ids(attachment: Line, skill_ids: list[str]) -> None:

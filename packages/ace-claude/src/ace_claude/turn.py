@@ -6,19 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ace import TraceIdentity
+from ace_claude.host_notes import as_note
 
 Line = dict[str, Any]
 
 _REJECTION = "The user doesn't want to proceed with this tool use"
-_REASON = re.compile(r"the user said:\s*(.*)|reason for the rejection:\s*(.*)", re.DOTALL)
+_REASON = re.compile(r"(?:the user said|reason for the rejection):\s*(.*?)(?:\nNote: The user's |\Z)", re.DOTALL)
 _READING_TOOLS = frozenset({"Read", "Grep", "Glob", "LS", "TodoWrite", "ToolSearch"})
-_CORRECTING = re.compile(
-    r"n['’]t\b|\b(?:no|nope|not|dont|never|always|wrong|incorrect|mistake|instead|rather|actually|should|must|stop"
-    r"|again|prefer|remember|forgot|missed|avoid|only|too|use|fail\w*|broke\w*|undo|revert|from now on|next time"
-    r"|nein|nicht|immer|falsch|non|pas|toujours|jamais|nunca|siempre|sempre|niet|nee)\b",
-    re.IGNORECASE,
-)
-_OTHER_LETTERS = re.compile(r"[^\W\x00-\x7f]")
+_ONE_QUESTION = re.compile(r"(?:(?![.!?;:]\s|[\n。！？；؟।]).)+[?？؟]")
 _ENDING_CHARACTERS = 3_000
 
 
@@ -95,7 +90,7 @@ class Work:
         failed = bool(block.get("is_error"))
         if failed and (text.startswith(_REJECTION) or line.get("toolDenialKind") == "user-rejected"):
             verb = "interrupted" if line.get("toolCallEnded") == "stopped_during_run" else "rejected"
-            reason = f" They said: {said[1] or said[2]}" if (said := _REASON.search(text)) else ""
+            reason = f" They said: {said[1].strip()}" if (said := _REASON.search(text)) else ""
             self.objections.append(f"The user {verb} a call of {self.tools.get(call_id, 'a tool')}.{reason}")
             text, failed = f"The user {verb} this call.", False
         self.has_error |= failed
@@ -107,13 +102,17 @@ class Work:
 
 @dataclass
 class Turn(Work):
-    """A request of the user's and the work on it. It begins at byte `offset`, with the skills `given_before`."""
+    """A request of the user's and the work on it. It begins at byte `offset`, with the skills `given_before`.
+
+    A turn that the host began has no `request`. `next_message` is None until another turn follows.
+    """
 
     uuid: str
     request: str
     offset: int
     given_before: list[str]
     earlier: list[str] = field(default_factory=list)
+    is_first: bool = True
     next_message: str | None = None
     remarks: set[str] = field(default_factory=set)
 
@@ -124,14 +123,22 @@ class Turn(Work):
             self.objections.append("The user stepped in with a message during the turn.")
             self._add("user", {"type": "text", "text": text})
 
+    def add_notes(self, text: str) -> None:
+        """What the host put in a user message."""
+        if text:
+            self._add("user", as_note(text))
+
     def has_lesson(self) -> bool:
-        """False for talk and plain reading that nobody objected to, and for a turn with no answer at all."""
+        """False for a turn with no answer, and for a session that is one question, answered by talk or plain reading.
+
+        Any other message may correct the answer before it or state a rule, which only the model can tell.
+        """
         if not self.last_step:
             return False
         if self.objections or self.has_error or not _READING_TOOLS.issuperset(self.tools.values()):
             return True
-        said = f"{self.request}\n{self.next_message or ''}"
-        return bool(_CORRECTING.search(said) or _OTHER_LETTERS.search(said))  # the model judges other languages
+        is_alone = self.is_first and not self.next_message
+        return not (is_alone and _ONE_QUESTION.fullmatch(self.request))
 
     def ending(self) -> list[str]:
         """The last steps, which the next request may refer to. None is cut, as half a secret would not be redacted."""

@@ -3,19 +3,17 @@
 import re
 from typing import Any, Literal
 
+from ace_openclaw.host_notes import has_wrapper, split_notes
+
 Entry = dict[str, Any]
 Kind = Literal["owner", "others", "heartbeats", "cron", "system"]
 
-_INTERNAL = re.compile(r"<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>.*?(?:<<<END_OPENCLAW_INTERNAL_CONTEXT>>>|\Z)", re.DOTALL)
-# A header line, then its fenced JSON or else its paragraph. In a group these quote other people.
-_WRAPPER = re.compile(
-    r"^[^\n]{0,200}(?:⟦openclaw:ctx⟧|\(untrusted[^)\n]{0,40}\):)[ \t\r]*\n(?:```.*?(?:\n```|\Z)|.*?(?:\n\r?\n|\Z))",
-    re.DOTALL | re.MULTILINE,
-)
 _GROUP_FLAG = re.compile(r'"is_group_chat":\s*true')
 _WAKE_UP = re.compile(
-    r"\[OpenClaw (?:cron wake|exec completion|session event|room event)\]|A new session was started via /new or /reset"
+    r"\[OpenClaw [^\]\n]{1,60}\]|A new session was started via /new or /reset|Pre-compaction memory flush"
+    r"|Continue the OpenClaw runtime event"
 )
+_SILENCE = re.compile(r"\b(?:NO_REPLY|HEARTBEAT_OK)\b")
 
 
 def fields_of(value: object) -> Entry:
@@ -37,27 +35,39 @@ def text_of(message: Entry) -> str:
     return "\n".join(part for part in parts if isinstance(part, str))
 
 
-def request_of(message: Entry) -> str:
-    """A user message without what OpenClaw wraps around it."""
-    return _WRAPPER.sub("", _INTERNAL.sub("", text_of(message))).strip()
+def names_silence(text: str) -> bool:
+    """Whether the text has one of the tokens with which OpenClaw's own prompts tell the agent to send nothing."""
+    return _SILENCE.search(text) is not None
+
+
+def has_sender(message: Entry) -> bool:
+    """Whether OpenClaw says that a person sent the message, by its mark or by a chat's wrapper."""
+    return "senderIsOwner" in fields_of(message.get("__openclaw")) or has_wrapper(text_of(message))
 
 
 def kind_of(message: Entry, session_key: str) -> Kind:
     """Who sent a message. In a group it is the owner only if it is marked so, which older versions never do."""
-    request, provenance = request_of(message), fields_of(message.get("provenance"))
+    request, provenance = split_notes(text_of(message))[1], fields_of(message.get("provenance"))
     scopes = set(session_key.split(":")[2:-1])
     if request.startswith("[OpenClaw heartbeat poll]") or provenance.get("sourceTool") == "heartbeat":
         return "heartbeats"
     if request.startswith("[cron:") or "cron" in scopes:
         return "cron"
     if (
-        _WAKE_UP.match(request)
-        or provenance.get("kind") in ("internal_system", "inter_session")
-        or "subagent" in scopes
+        not request
+        or _WAKE_UP.match(request)
+        or provenance.get("kind") not in (None, "external_user")
+        or scopes & {"subagent", "hook"}
+        or (names_silence(request) and not has_sender(message))
     ):
         return "system"
     in_group = scopes & {"group", "channel"} or _GROUP_FLAG.search(text_of(message))
     return "owner" if fields_of(message.get("__openclaw")).get("senderIsOwner", not in_group) is True else "others"
+
+
+def note_step(text: str) -> Entry:
+    """A user message that ACE reads as the host's."""
+    return {"role": "user", "content": f"<system-reminder>{text.replace('</system-reminder>', ' ')}</system-reminder>"}
 
 
 def assistant_step(message: Entry) -> Entry:

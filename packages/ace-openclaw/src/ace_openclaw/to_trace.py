@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Any
 
 from ace import ACEStepContext, SkipSample, TraceIdentity
@@ -36,10 +37,11 @@ class OpenClawToTraceStep:
 
 
 def _of_run(result: OpenClawResult) -> dict[str, object]:
-    trace = (result.turn or Turn("", "", "owner", result.task)).to_trace()
+    turn = result.turn or Turn("", "", "owner", result.task)
+    trace = replace(turn, kind="owner").to_trace()  # the runner sent it, whatever it looks like
     if result.turn is None:  # so it is named like any other live run
         del trace["ace.trace_identity"], trace["ace.revision"]
-    failure = {} if result.success else {"feedback": f"The run failed: {result.error}", "success": False}
+    failure = {} if result.success else {"error": result.error, "success": False}
     return {**trace, "question": result.task, "answer": result.output, **failure}
 
 
@@ -48,7 +50,7 @@ def _joined(traces: list[dict[str, Any]]) -> dict[str, object]:
     for trace in traces:
         messages += [{"role": "user", "content": trace["question"]}, *trace["messages"]]
         if trace.get("success") is False:
-            messages.append({"role": "assistant", "content": trace["feedback"].partition("\n")[0]})
+            messages.append({"role": "assistant", "content": f"The run failed: {trace['error']}"})
     first = declared_identity(to_plain({"ace.trace_identity": traces[0]["ace.trace_identity"]}))
     assert first is not None
     return {

@@ -6,15 +6,31 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from ace import TraceIdentity
-from ace_openclaw.messages import Entry, Kind, assistant_step, fields_of, kind_of, request_of, result_step
+from ace_openclaw.host_notes import split_notes
+from ace_openclaw.messages import (
+    Entry,
+    Kind,
+    assistant_step,
+    fields_of,
+    has_sender,
+    kind_of,
+    names_silence,
+    note_step,
+    result_step,
+    text_of,
+)
 
 SOURCE = "openclaw"
 _CONTEXT_CHARACTERS = 2_000
+_SENDING_TOOLS = ("message", "tts")
 
 
 @dataclass
 class Turn:
-    """One turn of a conversation. `kind` says who started it, and `reply` is the owner's next message."""
+    """One turn of a conversation. `kind` says who started it, and `reply` is the owner's next message.
+
+    `notes` are what OpenClaw and its plugins put around the request.
+    """
 
     session_id: str
     id: str
@@ -29,6 +45,9 @@ class Turn:
     is_over: bool = False
     reply: str = ""
     replied_at: datetime | None = None
+    notes: list[str] = field(default_factory=list)
+    is_chat: bool = False
+    """Whether OpenClaw named a sender, or delivered something to one."""
 
     @property
     def identity(self) -> TraceIdentity:
@@ -40,27 +59,26 @@ class Turn:
         return {"ace.trace_identity": self.identity, "ace.revision": revision}
 
     def to_trace(self) -> dict[str, object]:
-        remarks = [
-            self.error and f"The run failed: {self.error}",
-            self.reply and f"The user's next message: {self.reply}",
-        ]
+        is_persons = self.kind in ("owner", "others")
+        notes = self.notes if is_persons else [*self.notes, self.request]
         return {
             **self.heading(),
             "previous_turn": self.earlier,
-            "question": self.request,
+            "question": self.request if is_persons else "",
             "reasoning": "",
-            "messages": self.steps,
+            "messages": [*map(note_step, filter(None, notes)), *self.steps],
             "answer": self.answer,
             "skill_ids": [],
-            "feedback": "\n".join(filter(None, remarks)) or None,
+            "feedback": f"The user's next message: {self.reply}" if self.reply else None,
             "ground_truth": None,
-            **({"success": False} if self.error else {}),
+            **({"success": False, "error": self.error} if self.error else {}),
         }
 
     def _add(self, entry_id: str, message: Entry) -> None:
         if message["role"] == "toolResult":
             self.steps.append(result_step(message))
             self.is_over = False
+            self.is_chat |= message.get("toolName") in _SENDING_TOOLS
         else:
             step, stop = assistant_step(message), message.get("stopReason")
             self.steps += [step] if step["content"] else []
@@ -70,6 +88,8 @@ class Turn:
             self.answer = said if self.is_over else ""
             if self.answer.strip() == "HEARTBEAT_OK":  # the poll's own text can be configured
                 self.kind = "heartbeats"
+            elif self.kind == "owner" and not self.is_chat and _is_silent(self.answer):
+                self.kind = "system"  # nobody was waiting for an answer, as in a memory flush
         self.last_step = entry_id
 
     def _follow(self, previous: "Turn") -> None:
@@ -97,25 +117,36 @@ def turns_of(entries: Iterable[Entry], session_id: str, session_key: str = "") -
         elif entry.get("type") == "reset":
             turn = None
         elif role == "user":
-            kind, request = kind_of(message, session_key), request_of(message)
+            kind, (notes, request) = kind_of(message, session_key), split_notes(text_of(message))
             if turn and turn.kind == kind and turn.error and turn.request == request:  # a retry
                 turn.is_over = False
             elif turn and turn.kind == kind and not turn.last_step:  # sent before the agent began
                 turn.request += f"\n\n{request}"
+                turn.notes.append(notes)
             else:
                 if turn:
                     turn.is_over = True
                 previous = turn if turn is None or turn.kind == "owner" else before[turn.id]
-                turn = Turn(session_id, entry_id, kind, request, _time_of(entry))
+                turn = Turn(
+                    session_id, entry_id, kind, request, _time_of(entry), notes=[notes], is_chat=has_sender(message)
+                )
                 before[turn.id] = previous
                 turns.append(turn)
         elif turn and (role == "toolResult" or (role == "assistant" and message.get("provider") != "openclaw")):
             turn._add(entry_id, message)
+        elif turn and message.get("model") == "delivery-mirror":
+            turn.is_chat = True
         turn_at[entry_id] = turn
     for turn in turns:
         if turn.kind == "owner" and (previous := before[turn.id]):
             turn._follow(previous)
     return [turn for turn in turns if turn.last_step]
+
+
+def _is_silent(answer: str) -> bool:
+    """Whether the answer begins or ends with the token for sending nothing."""
+    words = answer.split()
+    return any(map(names_silence, words[:1] + words[-1:]))
 
 
 def _time_of(entry: Entry) -> datetime | None:
