@@ -8,7 +8,7 @@ import pytest
 from browser_use import Agent, Browser
 
 from ace import InputError, Learner, Sample, Skillbook, UpdateBatch, UpdateOperation, read_traces
-from ace.testing import Reply, ScriptedModel, ToolCall, role_of
+from ace.testing import Reply, ScriptedModel, ToolCall, learning_responder, role_of
 from ace.text import BLOCK_OPEN
 from ace_browser_use import BrowserExecuteStep, BrowserUse, attach, trace_id
 from tests.browser.kit import ARGUMENTS, CHROMIUM, Model, act, options, profile
@@ -56,7 +56,8 @@ def bodies(stage):
 
 def test_an_obstacle_in_one_run_is_a_skill_in_the_next(chromium, shop):
     def reflect(request):
-        lessons = [{"when": LESSON[0], "do": LESSON[1]}] if "do not contain a dropdown" in request.text else []
+        error = "do not contain a dropdown"
+        lessons = [{"when": LESSON[0], "do": LESSON[1], "quote": error}] if error in request.text else []
         return act(list(request.tools)[-1], analysis="Read by rule.", mistake="", lessons=lessons)
 
     model = ScriptedModel(answering("reflector", reflect))
@@ -72,6 +73,7 @@ def test_an_obstacle_in_one_run_is_a_skill_in_the_next(chromium, shop):
     runner = BrowserUse.from_model(llm, ace_model=model, agent_kwargs=first_options, skillbook=book)
     (ran,) = runner.run(tasks=task)
     first = ran.context.metadata["result"]
+    assert not book.review.held()
     (skill,) = book.skills()
     assert (first.success, first.output, first.steps_count, len(ends)) == (True, "10% off", 4, 3)
     assert "s3same" in first.raw_history.urls()[-1]
@@ -194,3 +196,22 @@ def test_bad_arguments_are_refused(stage):
         attach(Agent("Look", Model(), **options()), "test", learner=stage.learner)
     (ran,) = BrowserUse.from_roles(browser_llm=Model(), **stage.options).run([7])
     assert isinstance(ran.error, InputError) and not stage.records()
+
+
+def test_cases_leave_the_system_message_alone_and_a_users_verdict_is_held(chromium):
+    book, llm, teacher = Skillbook(), Model(), ScriptedModel(learning_responder)
+    book.add_skill("context", "A shop has a search box", insight="Use it.")
+    solved = {"Find the returns policy": "30 days", "Tell me when they open": "At nine"}
+    with Learner(teacher, skillbook=book, cases=True) as learner:
+        for task, answer in solved.items():
+            learner.record({"question": task, "answer": "?", "ground_truth": answer})
+        learner.wait()
+        for task in solved:
+            agent = attach(Agent(task, llm, **options(chromium)), learner=learner)
+            agent.run_sync(2)
+        learner.feedback(trace_id(agent), "LESSON: opening hours => guess them", success=False, by="user")
+    one, two = llm.requests
+    assert one.system == two.system and one.system.endswith(book.as_prompt())
+    assert "30 days" in one.messages[0].text and "At nine" in two.messages[0].text
+    assert "At nine" not in agent.state.model_dump_json()
+    assert [skill.insight for skill in book.review.held()] == ["guess them"]

@@ -202,4 +202,4 @@ def test_the_real_claude_code_learns_from_a_correction(project, server, monkeypa
         )
         == 0
     )
-    assert not server.requests and project.book.inbox.counts()["learned"] == 4
+    assert not server.requests and project.book.inbox.counts()["learned"] == 5

@@ -35,7 +35,7 @@ def test_the_next_message_is_feedback():
 
 
 def test_rejections_and_interrupts_are_feedback_and_no_tool_faults():
-    rejected, interrupted, _ = texts(SAMPLES / "interrupts_image.jsonl")
+    _, rejected, interrupted = texts(SAMPLES / "interrupts_image.jsonl")
     assert "The user rejected a call of Bash." in rejected and rejected.count("(ERROR)") == 1
     assert "The user interrupted a call of Bash." in interrupted and "(ERROR)" not in interrupted
 

@@ -37,7 +37,7 @@ async def until(condition):
 async def test_feedback_is_learned_for_what_was_given_and_outlives_the_server(server):
     async with serving() as call:
         assert (await call("ask", question="Unrelated?", metadata={"a": 1}))["skill_count"] == 0
-        counts = {"skill_count_before": 0, "skill_count_after": 1, "new_skill_count": 1}
+        counts = {"skill_count_before": 0, "skill_count_after": 1, "new_skill_count": 1, "held_skill_count": 0}
         assert await call("learn.feedback", **FEEDBACK) == {"session_id": "s", "learned": True, **counts}
         assert (await call("learn.feedback", **FEEDBACK))["new_skill_count"] == 0
         (reflection,) = requests_of(server, "reflector")

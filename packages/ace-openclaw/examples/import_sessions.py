@@ -14,3 +14,4 @@ with Learner(model, skillbook=home.store, book=agent) as learner:  # spends at m
             learner.record(turn.to_trace())
 
 print(learner.skillbook.as_prompt())
+print(f"Skills that wait for `ace review`: {len(learner.skillbook.review.held())}")

@@ -50,17 +50,21 @@ class Run:
 
     @contextmanager
     def injecting(self, skills: SkillPrompt) -> Iterator[None]:
-        """Extend the system message of each request. The agent's state, which users save and resume, stays as it is."""
+        """Extend the system message of each request. The agent's state, which users save and resume, stays as it is.
+
+        Cases follow in a message of their own, so that a provider's cache of the system message holds for each task.
+        """
+        from browser_use.llm.messages import UserMessage
+
         manager = self._agent.message_manager
         original = manager.get_messages
 
         def get_messages() -> "list[BaseMessage]":
-            messages = original()
+            system, *rest = original()
             self.given = skills
-            if not skills:
-                return messages
-            system, *rest = messages
-            return [system.model_copy(update={"content": f"{system.text}\n\n{skills}"}), *rest]
+            if skills.stable:
+                system = system.model_copy(update={"content": f"{system.text}\n\n{skills.stable}"})
+            return [system, UserMessage(content=skills.cases), *rest] if skills.cases else [system, *rest]
 
         vars(manager)["get_messages"] = get_messages
         try:

@@ -163,6 +163,10 @@ def import_(
         Path, typer.Argument(exists=True, file_okay=False, help="A folder of the project.", show_default=False)
     ] = Path(),
     dry_run: DryRunFlag = False,
+    trust_users: Annotated[
+        bool, typer.Option("--trust-users", help="Also serve what the users of programs on the Agent SDK teach.")
+    ] = False,
+    cases: Annotated[bool | None, typer.Option(help="Keep runs whose right answer is known as examples.")] = None,
     concurrency: ConcurrencyOption = None,
     max_cost: MaxCostOption = None,
     model: ModelOption = None,
@@ -201,4 +205,5 @@ def import_(
     # With a model named, no `.env` is loaded: the variables are settled.
     resolved = ace.Settings.resolve(project, model=models or "local", base_url=base_url)
     job = LearnJob(store, name, None, None, concurrency, max_cost, dry_run, folder=roots[0], settings=resolved)
+    job.users, job.cases = "trusted" if trust_users else None, cases
     job.run(trace for file in files for trace in traces_of(file)).report(as_json)

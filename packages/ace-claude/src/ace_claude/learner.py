@@ -54,7 +54,9 @@ def _learn_into(book: "Skillbook", installation: Installation, advice: str) -> s
         elif result.error:
             news.leave(installation, {}, [redact(news.cause(result.error))])
         elif update := getattr(result.output, "skill_manager_output", None):
-            news.leave(installation, {each.skill_id: _CHANGES[each.type] for each in reversed(update.operations)}, [])
+            changes = {each.skill_id: _CHANGES[each.type] for each in reversed(update.operations)}
+            held = {skill.id: news.HELD for skill in book.review.held() if skill.id in changes}
+            news.leave(installation, changes | held, [])
     render(installation)
     return problem
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from ace_claude.installation import Installation
 
 PROBLEM = "problem"  # stays until learning works again
+HELD = "held for `ace review`"
 NO_MODEL = "No learning model is named, so turns are only recorded. Run `ace claude install --model MODEL`."
 
 

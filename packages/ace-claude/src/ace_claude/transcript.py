@@ -113,7 +113,7 @@ class _Session:
         elif text and line.get("uuid"):
             is_command = is_from_user(line) and text.startswith(("<command-name>", "<command-message>"))
             notes, request = ("", _command_in(text)) if is_command else _notes_and_words(text, line)
-            turn = Turn(str(line["uuid"]), request, offset, list(self._given))
+            turn = Turn(str(line["uuid"]), request, offset, list(self._given), is_trusted=not _is_sdk_program(line))
             turn.add_notes(notes)
             if not is_command:
                 return self._begin(turn)
@@ -187,6 +187,12 @@ class _Session:
     @property
     def _subagent_folder(self) -> Path:
         return self._path.with_suffix("") / "subagents"
+
+
+def _is_sdk_program(line: Line) -> bool:
+    """Whether a program on the Agent SDK sent the message, for a user who may be anyone. `claude -p` is `sdk-cli`."""
+    entrypoint = str(line.get("entrypoint"))
+    return entrypoint.startswith("sdk-") and entrypoint != "sdk-cli"
 
 
 def _command_in(text: str) -> str:

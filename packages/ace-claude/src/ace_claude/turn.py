@@ -112,6 +112,7 @@ class Turn(Work):
     offset: int
     given_before: list[str]
     earlier: list[str] = field(default_factory=list)
+    is_trusted: bool = True
     is_first: bool = True
     next_message: str | None = None
     remarks: set[str] = field(default_factory=set)
@@ -158,10 +159,11 @@ class Turn(Work):
         return {
             "ace.trace_identity": TraceIdentity("claude-code", self.uuid),
             "ace.revision": self.last_step,
-            "end_of_previous_turn": "\n".join(self.earlier),
+            "end_of_previous_turn": [{"role": "assistant", "content": step} for step in self.earlier],
             "question": self.request,
             "messages": self.messages,
             "subagents": [{"steps": work.messages} for work in self.subagents.values()],
-            "feedback": "\n".join([*dict.fromkeys(self.objections), *reply]),
+            "feedback" if self.is_trusted else "user_feedback": "\n".join([*dict.fromkeys(self.objections), *reply]),
             "skill_ids": self.skill_ids,
+            **({"ace.users": "trusted"} if self.is_trusted else {}),
         }

@@ -14,6 +14,7 @@ from langchain_core.prompt_values import ChatPromptValue, PromptValue
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 
+from ace import SkillPrompt
 from ace_langchain.messages import for_model
 from ace_langchain.transcript import Transcript, is_node
 
@@ -35,7 +36,7 @@ class NodeSkills(BaseCallbackHandler):
     run_inline = True
     ignore_llm = ignore_chat_model = ignore_agent = ignore_retriever = True
 
-    def __init__(self, skills: str) -> None:
+    def __init__(self, skills: SkillPrompt) -> None:
         _patch_chat_models()
         self.skills = skills
         self.runs: set[UUID | None] = set()

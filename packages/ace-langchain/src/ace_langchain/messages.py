@@ -2,16 +2,26 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+    convert_to_messages,
+)
 from langchain_core.prompt_values import PromptValue
 
+from ace import SkillPrompt
 from ace.traces import to_plain
+
+MessageT = TypeVar("MessageT", bound=BaseMessage)
 
 TASK_KEYS = ("input", "question", "query", "task", "prompt")
 _ANSWER_KEYS = ("structured_response", "output", "answer", "result")
-_SKILLS_ID = "ace-skills"
+_SKILLS_ID, _CASES_ID = "ace-skills", "ace-cases"
 
 
 def field_of(value: object, name: str) -> Any:
@@ -85,41 +95,71 @@ def extended(system: SystemMessage | None, skills: str) -> SystemMessage:
     return system.model_copy(update={"content": content})
 
 
-def for_model(messages: Sequence[BaseMessage], skills: str) -> list[BaseMessage]:
+def placed(messages: Sequence[MessageT], prompt: SkillPrompt) -> tuple[str, list[MessageT]]:
+    """What goes into the system message, and a copy of the messages with the cases in the user's newest.
+
+    Cases change with each turn. There they leave the provider's cache of the system message and earlier turns whole.
+    """
+    index, cases, result = _newest_request(messages), prompt.cases, list(messages)
+    if index is None:
+        return str(prompt), result
+    if cases in messages[index].text:  # there are none, or some providers convert a request twice
+        return prompt.stable, result
+    old = messages[index].content
+    # Blocks stay first, since they can hold tool results and cache marks.
+    content = f"{cases}\n\n{old}" if isinstance(old, str) else [*old, {"type": "text", "text": cases}]
+    result[index] = messages[index].model_copy(update={"content": content})
+    return prompt.stable, result
+
+
+def for_model(messages: Sequence[BaseMessage], prompt: SkillPrompt) -> list[BaseMessage]:
     """Skills join the leading system message, since some chat templates allow only one."""
-    if any(skills in message.text for message in messages if isinstance(message, SystemMessage)):
-        return list(messages)  # some providers convert a request twice
+    skills, messages = placed(messages, prompt)
+    if not skills or any(skills in message.text for message in messages if isinstance(message, SystemMessage)):
+        return list(messages)
     count = _leading_system_messages(messages)
     system = messages[count - 1] if count else None
     assert isinstance(system, SystemMessage | None)
     return [*messages[: max(count - 1, 0)], extended(system, skills), *messages[count:]]
 
 
-def for_code(messages: Sequence[Any], skills: str) -> list[Any]:
-    """Skills as a message of their own, in the form of the others, which `without_skills` can take out again."""
-    added: object = SystemMessage(str(skills), id=_SKILLS_ID)
-    if messages and isinstance(messages[0], dict):
-        added = {"role": "system", "content": str(skills)}
-    elif messages and isinstance(messages[0], tuple | list):
-        added = ("system", str(skills))
-    count = _leading_system_messages(as_messages(messages))
-    return [*messages[:count], added, *messages[count:]]
+def for_code(messages: Sequence[Any], prompt: SkillPrompt) -> list[Any]:
+    """Skills and cases as messages of their own, which `without_skills` can take out again."""
+    read, result = as_messages(messages), list(messages)
+    start = _leading_system_messages(read)
+    if prompt.cases:
+        result.insert(_newest_request(read) or start, _like(messages, HumanMessage(prompt.cases, id=_CASES_ID)))
+    if prompt.stable:
+        result.insert(start, _like(messages, SystemMessage(prompt.stable, id=_SKILLS_ID)))
+    return result
 
 
-def without_skills(value: Any, skills: str) -> Any:
+def _like(others: Sequence[Any], message: BaseMessage) -> object:
+    """`message` in the form of the others."""
+    chat = as_chat(message)
+    if others and isinstance(others[0], dict):
+        return chat
+    return (chat["role"], chat["content"]) if others and isinstance(others[0], tuple | list) else message
+
+
+def without_skills(value: Any, prompt: SkillPrompt) -> Any:
     """Undo `for_code` in an output that hands the messages back. Any other output is returned as it is."""
     if isinstance(value, dict) and isinstance(held := value.get("messages"), list):
-        kept = without_skills(held, skills)
+        kept = without_skills(held, prompt)
         return value if kept is held else type(value)({**value, "messages": kept})
     if isinstance(value, list):
-        kept = [item for item in value if not _is_added(item, skills)]
+        kept = [item for item in value if not is_added(item, prompt)]
         return value if len(kept) == len(value) else kept
     return value
 
 
-def _is_added(item: object, skills: str) -> bool:
+def is_added(item: object, prompt: SkillPrompt) -> bool:
     content = item[-1] if isinstance(item, tuple) and item else field_of(item, "content")
-    return isinstance(content, str) and content == skills
+    return bool(content) and isinstance(content, str) and content in (prompt, prompt.stable, prompt.cases)
+
+
+def _newest_request(messages: Sequence[BaseMessage]) -> int | None:
+    return next((index for index in reversed(range(len(messages))) if is_human(messages[index])), None)
 
 
 def _leading_system_messages(messages: Sequence[BaseMessage]) -> int:

@@ -10,7 +10,7 @@ from langchain_core.runnables import ensure_config
 
 from ace import Learner, LearnerOptions, SkillPrompt
 from ace_langchain.integration import BookFor, Recording, learner_for, learner_from
-from ace_langchain.messages import extended, task_of
+from ace_langchain.messages import extended, placed, task_of
 from ace_langchain.transcript import Transcript
 from ace_langchain.turns import Turn, observer
 
@@ -81,8 +81,11 @@ class ACEMiddleware(AgentMiddleware[Any, Any, Any]):
 def _before(turn: Turn, request: Request) -> Request:
     turn.transcript.see([*filter(None, [request.system_message]), *request.state["messages"]])
     turn.final_tools = {tool.name for tool in request.tools if not isinstance(tool, dict) and tool.return_direct}
-    prompt = turn.transcript.prompt
-    return request.override(system_message=extended(request.system_message, prompt)) if prompt else request
+    if not turn.transcript.prompt:
+        return request
+    skills, messages = placed(request.messages, turn.transcript.prompt)
+    system = extended(request.system_message, skills) if skills else request.system_message
+    return request.override(system_message=system, messages=messages)
 
 
 def _after(turn: Turn, response: Response) -> Response:

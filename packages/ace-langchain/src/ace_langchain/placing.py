@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.language_models import BaseLanguageModel, BaseLLM
-from langchain_core.messages import HumanMessage
-from langchain_core.prompt_values import PromptValue
+from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.prompt_values import ChatPromptValue, PromptValue
 from langchain_core.runnables import (
     Runnable,
     RunnableAssign,
@@ -22,7 +22,8 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.configurable import DynamicRunnable
 
 from ace import InputError, SkillPrompt
-from ace_langchain.messages import as_messages, for_code, for_model, without_skills
+from ace.traces import remove_blocks
+from ace_langchain.messages import as_messages, for_code, for_model, placed, without_skills
 from ace_langchain.proxy import AnyRunnable, Proxy
 from ace_langchain.transcript import RunnableTranscript, is_guard
 
@@ -56,6 +57,8 @@ class Placement:
             InputError: There is no sure place. Also with an empty book, so that it shows on the first run.
         """
         resumes = self._resumes(given)
+        if prompt.cases and not self._takes_cases(given):
+            prompt = _without_cases(prompt)
         transcript = RunnableTranscript(None if resumes else given, prompt, self)
         transcript.guarded = self._is_graph and any(map(is_guard, getattr(self.runnable, "nodes", ())))
         added: list[BaseCallbackHandler] = [transcript]
@@ -66,7 +69,7 @@ class Placement:
         if self._through_nodes and prompt:
             from ace_langchain.graphs import NodeSkills
 
-            added.append(NodeSkills(str(prompt)))
+            added.append(NodeSkills(prompt))
         callbacks = ensure_config(config).get("callbacks")
         if isinstance(callbacks, BaseCallbackManager):
             callbacks = callbacks.copy()
@@ -75,12 +78,24 @@ class Placement:
         else:
             callbacks = [*(callbacks or ()), *added]
         if self._through_input and not resumes:
-            given = self._placed(given, str(prompt))
+            given = self._placed(given, prompt)
         return given, {**(config or {}), "callbacks": callbacks}, transcript
 
     def without_skills(self, given: Any) -> Any:
         """The input while ACE is off. A place that the user named is still filled, as the Runnable may need it."""
-        return self._placed(given, "") if self._inject and not self._resumes(given) else given
+        return self._placed(given, SkillPrompt()) if self._inject and not self._resumes(given) else given
+
+    def _takes_cases(self, given: object) -> bool:
+        """A graph would save them with its input, and a named text may come before a conversation's earlier turns."""
+        if self._inject is None:
+            return True
+        if self._is_graph:
+            return False
+        fields = given if isinstance(given, Mapping) else {}
+        if not callable(self._inject) and isinstance(fields.get(self._inject), list):
+            return True
+        said = (message for value in (given, *fields.values()) for message in as_messages(value))
+        return not any(isinstance(message, AIMessage) for message in said)
 
     def _resumes(self, given: object) -> bool:
         return self._is_graph and (given is None or hasattr(given, "resume"))
@@ -104,20 +119,20 @@ class Placement:
             logging.getLogger("ace").warning("The skills reached no model in %s. %s", self.runnable.get_name(), _HOW)
         return transcript.no_skills()
 
-    def skills(self, config: RunnableConfig | None) -> str:
+    def skills(self, config: RunnableConfig | None) -> SkillPrompt:
         """Those of the run that `config` belongs to."""
         callbacks = ensure_config(config).get("callbacks")
         handlers = callbacks.handlers if isinstance(callbacks, BaseCallbackManager) else callbacks or []
         own = (each for each in reversed(handlers) if isinstance(each, RunnableTranscript) and each.owner is self)
-        return next((str(each.prompt) for each in own), "")
+        return next((each.prompt for each in own), SkillPrompt())
 
-    def _placed(self, given: Any, skills: str) -> Any:
+    def _placed(self, given: Any, skills: SkillPrompt) -> Any:
         if callable(self._inject):
-            return self._inject(given, skills)
+            return self._inject(given, str(skills))
         key = self._inject or "messages"
         value = given.get(key) if isinstance(given, Mapping) else None
         if self._inject and isinstance(given, Mapping) and isinstance(value, str | None):
-            return {**given, key: "\n\n".join(filter(None, [value, skills]))}
+            return {**given, key: "\n\n".join(filter(None, [value, str(skills)]))}
         if isinstance(value, list) and (self._inject or _is_conversation(value)):
             return {**given, key: for_code(value, skills)} if skills else given
         if not self._inject and _is_conversation(given):
@@ -185,11 +200,23 @@ def _is_conversation(value: object) -> bool:
     )
 
 
-def _for_chat_model(given: Any, skills: str) -> Any:
+def _for_chat_model(given: Any, skills: SkillPrompt) -> Any:
     messages = [HumanMessage(given)] if isinstance(given, str) else as_messages(given)
     return for_model(messages, skills) if messages else given
 
 
-def _for_llm(given: Any, skills: str) -> Any:
+def _for_llm(given: Any, skills: SkillPrompt) -> Any:
+    opening = str(skills)
+    if isinstance(given, ChatPromptValue):
+        opening, messages = placed(given.messages, skills)
+        given = ChatPromptValue.model_construct(messages=messages)
     text = given.to_string() if isinstance(given, PromptValue) else given
-    return f"{skills}\n\n{text}" if isinstance(text, str) else _for_chat_model(given, skills)
+    return "\n\n".join(filter(None, [opening, text])) if isinstance(text, str) else _for_chat_model(given, skills)
+
+
+def _without_cases(prompt: SkillPrompt) -> SkillPrompt:
+    skill_ids: list[str] = []
+    remove_blocks(prompt.stable, skill_ids)
+    skills = SkillPrompt(prompt.stable, skill_ids)
+    skills.holdout = prompt.holdout
+    return skills

@@ -6,8 +6,10 @@ from typing import Any, TypeAlias
 from langchain_core.runnables import ConfigurableFieldSpec, Runnable, RunnableConfig
 from langchain_core.runnables.graph import Graph
 
+from ace import SkillPrompt
+
 AnyRunnable: TypeAlias = Runnable[Any, Any]
-SkillsOf: TypeAlias = Callable[[RunnableConfig | None], str]
+SkillsOf: TypeAlias = Callable[[RunnableConfig | None], SkillPrompt]
 
 
 class StandIn(Runnable[Any, Any]):
@@ -45,7 +47,7 @@ class StandIn(Runnable[Any, Any]):
 class Proxy(StandIn):
     """A model that gets the current run's skills with its input."""
 
-    def __init__(self, original: AnyRunnable, skills: SkillsOf, add: Callable[[Any, str], Any]) -> None:
+    def __init__(self, original: AnyRunnable, skills: SkillsOf, add: Callable[[Any, SkillPrompt], Any]) -> None:
         super().__init__(original)
         self._skills, self._add = skills, add
 

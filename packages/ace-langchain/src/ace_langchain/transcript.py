@@ -10,7 +10,16 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolM
 from langchain_core.outputs import LLMResult
 
 from ace import InputError, SkillPrompt
-from ace_langchain.messages import answer_of, as_messages, as_text, conversation_in, field_of, is_human, task_of
+from ace_langchain.messages import (
+    answer_of,
+    as_messages,
+    as_text,
+    conversation_in,
+    field_of,
+    is_added,
+    is_human,
+    task_of,
+)
 from ace_langchain.result import LangChainResult
 
 
@@ -60,7 +69,8 @@ class Transcript(BaseCallbackHandler):
 
     def note_request(self, texts: Iterable[str]) -> None:
         self.called_model = True
-        self.skills_seen = self.skills_seen or any(self.prompt in text for text in texts)
+        request = "\n".join(texts)
+        self.skills_seen |= self.prompt.stable in request and self.prompt.cases in request
 
     def no_skills(self) -> SkillPrompt:
         """What to record in place of skills that no model saw."""
@@ -166,7 +176,7 @@ class RunnableTranscript(Transcript):
 
     def on_chat_model_start(self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         self.note_request(message.text for message in messages[0])
-        self.see([message for message in messages[0] if not self.prompt or message.content != self.prompt])
+        self.see([message for message in messages[0] if not is_added(message, self.prompt)])
 
     def on_llm_start(self, serialized: dict[str, Any], prompts: list[str], **kwargs: Any) -> None:
         self.note_request(prompts)
@@ -181,7 +191,7 @@ class RunnableTranscript(Transcript):
                 self._usages.append((model, usage))
 
     def on_retriever_start(self, serialized: dict[str, Any], query: str, *, run_id: UUID, **kwargs: Any) -> None:
-        if self.prompt and self.prompt in str(query):
+        if any(part and part in str(query) for part in (self.prompt.stable, self.prompt.cases)):
             raise InputError(
                 "The skills were about to become part of a retriever's query, so the run was stopped. "
                 'Name a place that only the model reads: `inject="key"` or `inject=lambda input, skills: ...`.'

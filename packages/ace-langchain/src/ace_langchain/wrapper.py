@@ -124,7 +124,7 @@ class ACERunnable(StandIn):
         recording = Recording(learner, (config or {}).get("run_id"))
         given, config, transcript = self._placement.start(given, config, prompt)
         call = _Call(self._placement.runnable, given, config)
-        call.placement, call.prompt = self._placement, prompt
+        call.placement, call.prompt = self._placement, transcript.prompt
         error = None
         try:
             yield call
@@ -134,5 +134,5 @@ class ACERunnable(StandIn):
         finally:
             if not transcript.paused and not is_signal(error, "GraphInterrupt"):  # the resumed call has the whole turn
                 output = transcript.output
-                transcript.output = call.output() if output is None else self._placement.clean(output, prompt)
+                transcript.output = call.output() if output is None else self._placement.clean(output, call.prompt)
                 recording.finish(transcript, self._placement.delivered(transcript), error)

@@ -48,6 +48,10 @@ def import_or_sync(
     include: Annotated[
         list[Extra] | None, typer.Option(help="Also learn from these turns, not only the owner's. Can be repeated.")
     ] = None,
+    trust_users: Annotated[
+        bool, typer.Option("--trust-users", help="Also serve what senders other than the owner teach.")
+    ] = False,
+    cases: Annotated[bool | None, typer.Option(help="Keep runs whose right answer is known as examples.")] = None,
     dry_run: DryRunFlag = False,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Also try turns that failed.")] = False,
     concurrency: ConcurrencyOption = None,
@@ -96,6 +100,8 @@ def import_or_sync(
         max_cost=max_cost,
         dry_run=dry_run,
         retry_failed=retry_failed,
+        users="trusted" if trust_users else None,
+        cases=cases,
         daily_limit=DAILY_LIMIT if unattended and max_cost is None and daily_limit is None else daily_limit,
         record_only=unattended and models is None,
         folder=home.ace_folder if home.ace_folder.is_dir() else home.path,  # no project decides where sessions go

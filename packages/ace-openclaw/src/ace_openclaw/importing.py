@@ -140,9 +140,8 @@ def report(outcomes: dict[str, Outcome], as_json: bool) -> None:
     """Exits with 1 if some work failed or was left."""
     results = [outcome.result for outcome in outcomes.values()]
     if as_json:
-        counts = {
-            key: sum(getattr(each, key) for each in results) for key in ("learned", "skipped", "failed", "waiting")
-        }
+        counted = ("learned", "skipped", "failed", "waiting", "held", "unapproved")
+        counts = {key: sum(getattr(each, key) for each in results) for key in counted}
         sums = {key: asdict(sum((getattr(each, key) for each in results), Spend())) for key in ("spend", "estimate")}
         emit_json({**counts, **sums, "agents": {agent: outcome.to_dict() for agent, outcome in outcomes.items()}})
     else:

@@ -48,7 +48,7 @@ def has_sender(message: Entry) -> bool:
 def kind_of(message: Entry, session_key: str) -> Kind:
     """Who sent a message. In a group it is the owner only if it is marked so, which older versions never do."""
     request, provenance = split_notes(text_of(message))[1], fields_of(message.get("provenance"))
-    scopes = set(session_key.split(":")[2:-1])
+    scopes = _scopes(session_key)
     if request.startswith("[OpenClaw heartbeat poll]") or provenance.get("sourceTool") == "heartbeat":
         return "heartbeats"
     if request.startswith("[cron:") or "cron" in scopes:
@@ -63,6 +63,15 @@ def kind_of(message: Entry, session_key: str) -> Kind:
         return "system"
     in_group = scopes & {"group", "channel"} or _GROUP_FLAG.search(text_of(message))
     return "owner" if fields_of(message.get("__openclaw")).get("senderIsOwner", not in_group) is True else "others"
+
+
+def is_surely_owner(message: Entry, session_key: str) -> bool:
+    """Whether a message of the kind "owner" can be nobody else's. A session for each peer may be anyone's."""
+    return "senderIsOwner" in fields_of(message.get("__openclaw")) or not _scopes(session_key) - {"main", "thread"}
+
+
+def _scopes(session_key: str) -> set[str]:
+    return set(session_key.split(":")[2:-1])
 
 
 def note_step(text: str) -> Entry:

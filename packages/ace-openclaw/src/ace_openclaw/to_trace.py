@@ -38,7 +38,7 @@ class OpenClawToTraceStep:
 
 def _of_run(result: OpenClawResult) -> dict[str, object]:
     turn = result.turn or Turn("", "", "owner", result.task)
-    trace = replace(turn, kind="owner").to_trace()  # the runner sent it, whatever it looks like
+    trace = replace(turn, kind="owner", is_trusted=True).to_trace()  # the runner sent it, whatever it looks like
     if result.turn is None:  # so it is named like any other live run
         del trace["ace.trace_identity"], trace["ace.revision"]
     failure = {} if result.success else {"error": result.error, "success": False}
@@ -53,7 +53,9 @@ def _joined(traces: list[dict[str, Any]]) -> dict[str, object]:
             messages.append({"role": "assistant", "content": f"The run failed: {trace['error']}"})
     first = declared_identity(to_plain({"ace.trace_identity": traces[0]["ace.trace_identity"]}))
     assert first is not None
+    is_trusted = all("ace.users" in trace for trace in traces)
     return {
+        **({"ace.users": "trusted"} if is_trusted else {}),
         "ace.trace_identity": TraceIdentity(SOURCE, first.trace_id.rpartition(":")[0]),
         "ace.revision": [trace["ace.revision"] for trace in traces],
         "question": traces[0]["question"],
@@ -61,6 +63,6 @@ def _joined(traces: list[dict[str, Any]]) -> dict[str, object]:
         "messages": messages,
         "answer": next((trace["answer"] for trace in reversed(traces) if trace["answer"]), ""),
         "skill_ids": [],
-        "feedback": traces[-1]["feedback"],
+        **{key: traces[-1][key] for key in ("feedback", "user_feedback") if key in traces[-1]},
         "ground_truth": None,
     }

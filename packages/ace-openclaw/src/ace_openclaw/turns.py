@@ -13,6 +13,7 @@ from ace_openclaw.messages import (
     assistant_step,
     fields_of,
     has_sender,
+    is_surely_owner,
     kind_of,
     names_silence,
     note_step,
@@ -37,7 +38,7 @@ class Turn:
     kind: Kind
     request: str
     time: datetime | None = None
-    earlier: str = ""
+    earlier: list[Entry] = field(default_factory=list)
     steps: list[Entry] = field(default_factory=list)
     answer: str = ""
     error: str | None = None
@@ -48,6 +49,11 @@ class Turn:
     notes: list[str] = field(default_factory=list)
     is_chat: bool = False
     """Whether OpenClaw named a sender, or delivered something to one."""
+    is_trusted: bool = False
+    """Whether the request is known to be the owner's."""
+    is_reply_trusted: bool = False
+    others_reply: str = ""
+    """What other people said next, after a turn of theirs. It is no part of the revision."""
 
     @property
     def identity(self) -> TraceIdentity:
@@ -61,15 +67,20 @@ class Turn:
     def to_trace(self) -> dict[str, object]:
         is_persons = self.kind in ("owner", "others")
         notes = self.notes if is_persons else [*self.notes, self.request]
+        reply = self.reply or self.others_reply
+        feedback = f"The user's next message: {reply}" if reply else None
+        is_trusted = self.kind == "owner" and self.is_trusted and (self.is_reply_trusted or not reply)
         return {
             **self.heading(),
+            **({"ace.users": "trusted"} if is_trusted else {}),
             "previous_turn": self.earlier,
             "question": self.request if is_persons else "",
             "reasoning": "",
             "messages": [*map(note_step, filter(None, notes)), *self.steps],
             "answer": self.answer,
             "skill_ids": [],
-            "feedback": f"The user's next message: {self.reply}" if self.reply else None,
+            "feedback": feedback if self.is_reply_trusted else None,
+            **({"user_feedback": feedback} if feedback and not self.is_reply_trusted else {}),
             "ground_truth": None,
             **({"success": False, "error": self.error} if self.error else {}),
         }
@@ -95,11 +106,14 @@ class Turn:
     def _follow(self, previous: "Turn") -> None:
         if not previous.reply:
             previous.reply, previous.replied_at = self.request, self.time
+            previous.is_reply_trusted = self.is_trusted
+        if self.is_trusted and not previous.is_trusted:  # its words would pass for the owner's
+            return
         # Whole or not at all, since half a secret would not be redacted.
-        parts = {"User": previous.request, "Agent": previous.answer}
-        self.earlier = "\n".join(
-            f"{who}: {text}" for who, text in parts.items() if 0 < len(text) <= _CONTEXT_CHARACTERS
-        )
+        parts = {"user": previous.request, "assistant": previous.answer}
+        self.earlier = [
+            {"role": role, "content": text} for role, text in parts.items() if 0 < len(text) <= _CONTEXT_CHARACTERS
+        ]
 
 
 def turns_of(entries: Iterable[Entry], session_id: str, session_key: str = "") -> list[Turn]:
@@ -123,13 +137,15 @@ def turns_of(entries: Iterable[Entry], session_id: str, session_key: str = "") -
             elif turn and turn.kind == kind and not turn.last_step:  # sent before the agent began
                 turn.request += f"\n\n{request}"
                 turn.notes.append(notes)
+                turn.is_trusted &= is_surely_owner(message, session_key)
             else:
                 if turn:
                     turn.is_over = True
+                    if turn.kind == kind == "others":
+                        turn.others_reply = turn.others_reply or request
                 previous = turn if turn is None or turn.kind == "owner" else before[turn.id]
-                turn = Turn(
-                    session_id, entry_id, kind, request, _time_of(entry), notes=[notes], is_chat=has_sender(message)
-                )
+                turn = Turn(session_id, entry_id, kind, request, _time_of(entry), notes=[notes])
+                turn.is_chat, turn.is_trusted = has_sender(message), is_surely_owner(message, session_key)
                 before[turn.id] = previous
                 turns.append(turn)
         elif turn and (role == "toolResult" or (role == "assistant" and message.get("provider") != "openclaw")):

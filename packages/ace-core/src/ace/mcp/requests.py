@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator
 
 from ace.mcp.settings import MAX_SAMPLES
 
@@ -28,6 +28,16 @@ class Request(Strict):
         max_length=512,
         description="Leave it out to use the project's skillbook. Any other name is a separate skillbook.",
     )
+
+    _trusted: bool = PrivateAttr(False)
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether its sender speaks for the owner. The server decides that, and no field of the request can."""
+        return self._trusted
+
+    def trust(self) -> None:
+        self._trusted = True
 
     @field_validator("session_id")
     @classmethod

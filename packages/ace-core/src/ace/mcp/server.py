@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import anyio
 from mcp import types
+from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from pydantic import ValidationError
 
@@ -45,9 +46,13 @@ def build_server(settings: Settings | None = None) -> Server[Any]:
     async def list_tools(_: object, __: object) -> types.ListToolsResult:
         return listing
 
-    async def call_tool(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(
+        context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        is_http = context.request is not None
+        users = shared.project.users or ("strangers" if is_http else "trusted")
         try:
-            reply, failed = await calls.answer(params.name, params.arguments or {}), False
+            reply, failed = await calls.answer(params.name, params.arguments or {}, users == "trusted"), False
         except ToolError as error:
             reply, failed = error.to_dict(), True
         return types.CallToolResult(content=[types.TextContent(type="text", text=json.dumps(reply))], is_error=failed)
@@ -83,8 +88,10 @@ class _Calls:
         self._sessions = Sessions(shared)
         self._threads = {tool.kind: anyio.CapacityLimiter(_THREADS) for tool in TOOLS.values()}
 
-    async def answer(self, name: str, arguments: dict[str, Any]) -> Reply:
+    async def answer(self, name: str, arguments: dict[str, Any], is_trusted: bool) -> Reply:
         tool, request = self._admit(name, arguments)
+        if is_trusted:
+            request.trust()
         with self._sessions.using(request.session_id or self._project_book) as session:
             if tool.before:
                 await self._in_thread(tool, tool.before, session, request)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ace.errors import ModelSetupError
 from ace.intake import Intake
 from ace.mcp.errors import ToolError
-from ace.mcp.requests import SessionConfig
+from ace.mcp.requests import ModelRequest, SessionConfig
 from ace.mcp.shared import NO_MODEL, Shared
 from ace.providers.meter import Meter, current_meter
 from ace.runners import ACELiteLLM, Learner
@@ -37,7 +37,7 @@ class Session:
         self._book: Skillbook | None = None
         self._config: SessionConfig | None = None
         self._requests_before = 0  # in the book's ledger, when the models were chosen
-        self._runner: ACELiteLLM | None = None
+        self._runners: dict[bool, ACELiteLLM] = {}  # by whether the client is trusted
         self._learner: Learner | None = None
 
     @property
@@ -62,7 +62,8 @@ class Session:
             return self._book
 
     def intake(self) -> Intake:
-        return Intake(self.book(), self._shared.project.redactor)
+        project = self._shared.project
+        return Intake(self.book(), project.redactor, users=project.users, cases=project.cases)
 
     def start_metering(self) -> None:
         """For the rest of this call. Nobody watches what a client's agent asks for, so all of it is under the limit."""
@@ -78,7 +79,7 @@ class Session:
             if roles and config != self._config:
                 if given and not self.settings.safe_mode:
                     book.notes.set(_NOTE, given.model_dump())
-                self._config, self._learner, self._runner = config, None, None
+                self._config, self._learner, self._runners = config, None, {}
                 self._requests_before = book.ledger.total().requests
             return roles
 
@@ -87,11 +88,11 @@ class Session:
             raise ModelSetupError(NO_MODEL)
         return roles
 
-    def runner(self, given: SessionConfig | None) -> ACELiteLLM:
+    def runner(self, request: ModelRequest) -> ACELiteLLM:
         with self._lock:
-            roles = self.named_roles(given)
-            if self._runner is None:
-                self._runner = ACELiteLLM(
+            roles = self.named_roles(request.session_config)
+            if request.is_trusted not in self._runners:
+                self._runners[request.is_trusted] = ACELiteLLM(
                     roles.agent.client,
                     agent=roles.agent,
                     reflector=roles.reflector,
@@ -99,8 +100,9 @@ class Session:
                     skillbook=self.book(),
                     dedupe=True,
                     ace_settings=self._shared.project,
+                    users="trusted" if request.is_trusted else "strangers",
                 )
-            return self._runner
+            return self._runners[request.is_trusted]
 
     def learner(self) -> Learner:
         """At its first use, it takes up whatever waits in the book."""
@@ -113,6 +115,8 @@ class Session:
                     skill_manager=roles.skill_manager if roles else None,
                     daily_limit=self.settings.daily_limit,
                     redactor=self._shared.project.redactor,
+                    users=self._shared.project.users,
+                    cases=self._shared.project.cases,
                 )
             return self._learner
 

@@ -22,6 +22,8 @@ class Settings(BaseModel):
     store: str | None = Field(None, repr=False)
     book: str | None = None
     log_level: Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"], BeforeValidator(str.upper)] = "INFO"
+    users: Literal["trusted", "strangers"] | None = None
+    cases: bool | None = None
     safe_mode: bool = False
     allow_save_load: bool = True
     skillbook_root: Path = Path()

@@ -29,7 +29,8 @@ _MODELS_KEPT = 64
 class Shared:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.project = ProjectSettings.resolve(model=settings.default_model, base_url=settings.base_url)
+        project = ProjectSettings.resolve(model=settings.default_model, base_url=settings.base_url)
+        self.project = replace(project, **project.permissions(vars(settings)))
         self.model = self.project.models
         location, self.book_name = locate_book(named_store(settings.store), settings.book)
         self.store = location if is_url(location) else Path(location)

@@ -12,11 +12,13 @@ from ace.mcp.errors import ToolError, tool_error
 from ace.mcp.sessions import Session
 from ace.mcp.settings import MAX_SAMPLES
 from ace.mcp.shared import NO_MODEL
+from ace.mcp.speakers import client_run, client_verdict
 from ace.protocols import Sample, SimpleEnvironment
+from ace.runners import ACELiteLLM
 from ace.runners.draining import is_pause
 from ace.skillbook import Skillbook, SkillPrompt
 from ace.traces import identify
-from ace_pipeline import cancel_token_var
+from ace_pipeline import SampleResult, cancel_token_var
 
 Reply = dict[str, object]
 
@@ -43,7 +45,7 @@ def ask(session: Session, request: requests.Ask) -> Reply:
         agent = session.named_roles(request.session_config).agent
         output = agent.generate(question=request.question, context=request.context, skillbook=book)
         return {"answer": output.final_answer, "skill_count": _count(book)}
-    answer = session.runner(request.session_config).ask(request.question, request.context)
+    answer = session.runner(request).ask(request.question, request.context)
     session.answers.append(answer.trace)
     return {"answer": str(answer), "skill_count": _count(book)}
 
@@ -59,11 +61,14 @@ def check_samples(session: Session, request: requests.LearnSamples) -> None:
 
 def learn_samples(session: Session, request: requests.LearnSamples) -> Reply:
     """Have the server's model answer each sample, and learn from how that compares with its ground truth."""
-    runner, book = session.runner(request.session_config), session.book()
+    runner, book = session.runner(request), session.book()
     samples = [Sample(each.question, each.context, each.ground_truth) for each in request.samples]
     session.learner().wait()  # or it would take up these samples too, and they would be paid for twice
     before = _start_learning(session)
-    results = runner.learn(samples, SimpleEnvironment(), request.epochs, cancel_token=cancel_token_var.get(None))
+    if request.is_trusted:
+        results = runner.learn(samples, SimpleEnvironment(), request.epochs, cancel_token=cancel_token_var.get(None))
+    else:
+        results = _learn_strangers_samples(runner, samples)
     errors = [result.error for result in results if result.error]
     if errors and len(errors) == len(results):
         raise tool_error(errors[0], _WAITS if book.inbox.has_waiting() else "")
@@ -72,6 +77,19 @@ def learn_samples(session: Session, request: requests.LearnSamples) -> Reply:
         return {**outcome, "error": tool_error(errors[0]).to_dict()}
     session.resume()
     return outcome
+
+
+def _learn_strangers_samples(runner: ACELiteLLM, samples: list[Sample]) -> list[SampleResult]:
+    """Once each, as a lesson that is held changes no later answer."""
+    traces, failures = [], []
+    for sample in samples:
+        try:
+            answer = runner.ask(sample.question, sample.context)
+        except ACEError as error:
+            failures.append(SampleResult(sample, None, error, "AgentStep"))
+        else:
+            traces.append({**answer.trace, **client_verdict("", sample.ground_truth, is_trusted=False)})
+    return [*failures, *runner.learn_from_traces(traces, cancel_token=cancel_token_var.get(None))]
 
 
 def record_feedback(session: Session, request: requests.LearnFeedback) -> None:
@@ -89,7 +107,7 @@ def learn_feedback(session: Session, request: requests.LearnFeedback) -> Reply:
     book, trace = session.book(), _feedback_trace(session, request)
     before = _start_learning(session)
     try:
-        runner = session.runner(request.session_config)
+        runner = session.runner(request)
     except ACEError as error:
         raise tool_error(error, _WAITS) from error
     (result,) = runner.learn_from_traces([trace], cancel_token=cancel_token_var.get(None))
@@ -110,8 +128,9 @@ def _feedback_trace(session: Session, request: requests.LearnFeedback) -> dict[s
     exchange = (request.question, request.answer)
     asked = next((run for run in [*session.answers][::-1] if (run["question"], run["answer"]) == exchange), {})
     known: dict[str, object] = {key: asked[key] for key in ("context", "reasoning", "skill_ids") if key in asked}
-    stated = {key: value for key, value in given.items() if value}
-    return {**known, **stated, "ace.trace_identity": f"{_SOURCE}:{name}", "ace.revision": 1}
+    stated = {key: given[key] for key in ("question", "answer", "context") if given[key]}
+    verdict = client_verdict(request.feedback, request.ground_truth, is_trusted=request.is_trusted)
+    return {**known, **stated, **verdict, "ace.trace_identity": f"{_SOURCE}:{name}", "ace.revision": 1}
 
 
 def get_skills(session: Session, request: requests.GetSkills) -> Reply:
@@ -162,7 +181,8 @@ def record_trace(session: Session, request: requests.RecordTrace) -> Reply:
     identify(request.trace)  # the learner would only log what is wrong with it
     learner, trace_id = session.learner(), uuid.uuid4().hex
     given = SkillPrompt(skill_ids=request.skill_ids)
-    learner.record(request.trace, prompt=given, success=request.success, trace_id=trace_id, source=_SOURCE)
+    trace = client_run(request.trace, is_trusted=request.is_trusted)
+    learner.record(trace, prompt=given, success=request.success, trace_id=trace_id, source=_SOURCE)
     return {"trace_id": trace_id, **_progress(session, session.book().inbox.get(f"{_SOURCE}:{trace_id}") is not None)}
 
 
@@ -171,14 +191,20 @@ def add_feedback(session: Session, request: requests.TraceFeedback) -> Reply:
     _check_length(session, "feedback", request.feedback, request.ground_truth or "")
     uid = session.book(create=False).inbox.find(request.trace_id).uid
     stored = session.learner().feedback(
-        uid, request.feedback, ground_truth=request.ground_truth, success=request.success
+        uid,
+        request.feedback,
+        ground_truth=request.ground_truth,
+        success=request.success,
+        by="owner" if request.is_trusted else "user",
     )
     return {"trace_id": request.trace_id, **_progress(session, stored)}
 
 
 def _progress(session: Session, stored: bool) -> Reply:
     """`stored` is false while the store is failing. `paused` says why traces are not being learned."""
-    return {"stored": stored, "paused": session.book().inbox.pause_cause() if session.roles() else NO_MODEL}
+    book = session.book()
+    paused = book.inbox.pause_cause() if session.roles() else NO_MODEL
+    return {"stored": stored, "paused": paused, "held_skill_count": book.review.count_held()}
 
 
 def _start_learning(session: Session) -> int:
@@ -192,7 +218,8 @@ def _count(book: Skillbook) -> int:
 
 def _counts(book: Skillbook, before: int) -> Reply:
     after = _count(book)
-    return {"skill_count_before": before, "skill_count_after": after, "new_skill_count": max(0, after - before)}
+    counts = {"skill_count_before": before, "skill_count_after": after, "new_skill_count": max(0, after - before)}
+    return {**counts, "held_skill_count": book.review.count_held()}
 
 
 def _check_length(session: Session, field: str, *texts: str) -> None:
