@@ -46,7 +46,7 @@ def test_sixteen_lessons_four_times_each_make_sixteen_skills(tools, concurrency)
     analyser = TraceAnalyser.from_model(model, concurrency=concurrency)
     assert [result.error for result in analyser.run(traces)] == [None] * 64
     assert_learned_once(analyser.skillbook, traces)
-    assert max(request.text.count("<ace-reflection ") for request in model.requests) <= min(4, concurrency)
+    assert max(request.text.count("<ace-reflection ") for request in model.requests) <= min(8, concurrency)
     before = model.request_count
     assert all(result.skipped for result in analyser.run(traces))
     assert model.request_count == before == analyser.skillbook.ledger.total().requests
@@ -62,9 +62,9 @@ def test_runs_that_add_the_same_lesson_at_once_conflict_and_one_repeats():
     both = threading.Barrier(2, timeout=20)
     model = ScriptedModel(answering("skill_manager", lambda r: "(none)" in r.text and both.wait() and None))
     book = Skillbook()
-    step = UpdateStep(SkillManager(model), book, concurrency=16)
+    steps = [UpdateStep(SkillManager(model), book, concurrency=16) for _ in range(2)]  # as in two processes
     ctx = ACEStepContext(skillbook=SkillbookView(book), reflections=(reflection(1),))
-    threads = [threading.Thread(target=step, args=(ctx,)) for _ in range(2)]
+    threads = [threading.Thread(target=step, args=(ctx,)) for step in steps]
     [thread.start() for thread in threads]
     [thread.join() for thread in threads]
     assert [skill.helpful_count for skill in book.skills()] == [1]
@@ -203,7 +203,7 @@ def test_the_tail_sets_the_boundary_on_any_reflector_and_leaves_class_defaults(m
 def test_each_epoch_learns_again_but_a_trace_counts_once(model):
     analyser = TraceAnalyser.from_model(model)
     assert len(analyser.run([trace(1)], epochs=3)) == 3
-    assert [skill.helpful_count for skill in analyser.skillbook.skills()] == [1]
+    assert [(skill.tasks, skill.helpful_count) for skill in analyser.skillbook.skills()] == [(1, 0)]
     assert [role_of(request) for request in model.requests] == ["reflector", "skill_manager"] * 3
 
 

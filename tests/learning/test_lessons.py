@@ -36,7 +36,7 @@ class Says:
 
 def test_a_long_lesson_hides_no_other_and_keeps_its_lines():
     analyser = TraceAnalyser.from_model(reflecting(LESSONS))
-    assert analyser.run([trace(1)])[0].error is None
+    assert analyser.run([{"question": "Ship", "feedback": f"Use ruff. Staging first. {SCRIPT}"}])[0].error is None
     assert [(skill.issue, skill.insight) for skill in analyser.skillbook.skills()] == LESSONS
 
 

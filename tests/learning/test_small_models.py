@@ -2,7 +2,7 @@ from ace import ACE, Sample, SimpleEnvironment, Skillbook, TraceAnalyser
 from ace.roles import Consolidator
 from ace.skillbook import Draft
 from ace.testing import ScriptedModel, learning_responder, role_of
-from tests.support import trace
+from tests.support import chat, learned, trace
 
 
 class Small(ScriptedModel):
@@ -18,7 +18,7 @@ def test_a_new_lesson_is_added_as_written_and_a_known_one_is_judged():
     analyser = TraceAnalyser.from_model(model)
     analyser.run([trace(1), trace(2), trace(1, copy=1)])
     first, second = analyser.skillbook.skills()
-    assert (first.issue, first.insight, first.helpful_count) == ("topic1 area1", "use tool1 flag1", 1)
+    assert (first.issue, first.insight, first.tasks) == ("topic1 area1", "use tool1 flag1", 2)
     assert len(first.occurrences) == 2 and len(second.occurrences) == 1
     (request,) = curations(model)
     assert first.id in request and second.id not in request
@@ -27,10 +27,29 @@ def test_a_new_lesson_is_added_as_written_and_a_known_one_is_judged():
 def test_an_unrelated_skill_that_the_run_was_given_is_shown_to_neither_role():
     book, model = Skillbook(), Small(learning_responder, tools=False)
     book.add_skill("context", "Baking bread", keywords=["bread"], insight="Use rye.")
-    sample = Sample("Go", ground_truth="LESSON: Running tests => Use make check")
+    sample = Sample("Running tests", ground_truth="make check")
     ACE.from_model(model, environment=SimpleEnvironment(), skillbook=book).run([sample])
-    assert [role_of(request) for request in model.requests if "Use rye" in request.text] == ["agent"]
-    assert [skill.insight for skill in book.skills()] == ["Use rye.", "Use make check"]
+    assert {role_of(request) for request in model.requests if "Use rye" in request.text} == {"agent"}
+    assert [skill.text for skill in book.skills()][1:] == ["Running tests → Answer `make check`."]
+
+
+def test_runs_with_one_right_answer_make_one_rule_whose_answer_code_fills_in():
+    model = Small(learning_responder, tools=False)
+    runs = [{"question": task, "answer": "atm", "ground_truth": "lost_card"} for task in ("It is gone", "Stolen!")]
+    (skill,) = learned(model, runs).skills()
+    assert (skill.insight, skill.tasks) == ("Answer `lost_card`.", 2) and not curations(model)
+    assert "It is gone" in model.requests[-1].text and "Stolen!" in model.requests[-1].text
+
+
+def test_a_call_that_was_put_right_is_a_skill_at_no_request():
+    def run(kilos):
+        calls = [("weigh", {"as": f"{kilos} kg"}, "Error: give grams."), ("weigh", {"as": f"{kilos}000"}, "ok")]
+        return chat(f"Weigh {kilos} kg", *calls)
+
+    model = Small(learning_responder, tools=False)
+    (skill,) = learned(model, [run(2), run(3)]).skills()
+    assert (skill.text, skill.tasks) == ("Calling weigh → give grams. So give `2000`, not `2 kg`.", 2)
+    assert not model.requests
 
 
 def test_waiting_reflections_are_not_grouped():

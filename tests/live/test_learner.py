@@ -139,7 +139,7 @@ def test_two_learners_on_one_book_pay_once():
         learners[number % 2].record(each)
     [learner.close() for learner in learners]
     assert_learned_once(learners[0].skillbook, traces)
-    assert len(requests_of(model, "reflector")) == 20
+    assert sum(request.text.count("<ace-run") for request in requests_of(model, "reflector")) == 20
 
 
 @pytest.mark.parametrize("name", ["gpt-4o-mini", "claude-sonnet-4-6", "hosted_vllm/any"])

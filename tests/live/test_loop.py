@@ -239,7 +239,7 @@ def test_each_role_reaches_its_own_model_from_a_setup(server):
     ace.save_config(config)
     Path(".env").write_text(f'OPENAI_API_KEY="{os.environ.pop("OPENAI_API_KEY")}"\n')
     ACELiteLLM.from_setup().learn(SAMPLES[:1], Teacher())
-    assert [request.model for request in server.requests] == ["gpt-4o-mini", "claude-sonnet-4-6", "gpt-4o-mini"]
+    assert [request.model for request in server.requests] == ["gpt-4o-mini", "claude-sonnet-4-6", *["gpt-4o-mini"] * 2]
     assert server.requests[1].body["max_tokens"] == 900
     server.responder = lambda _: Reply(status=401)
     with pytest.raises(ConnectionError):
@@ -295,8 +295,8 @@ def test_feedback_on_a_copy_of_an_answer_is_explained(model):
 
 def test_the_wrappers_async_twins_learn_and_can_be_cancelled(model):
     async def learn(token):
-        samples = [Sample("Which tool?", ground_truth="LESSON: topic9 => tool9")]
-        taught = await wrapper.learn_async(samples, SimpleEnvironment(), cancel_token=token)
+        samples = SAMPLES[2:3]
+        taught = await wrapper.learn_async(samples, Teacher(), cancel_token=token)
         return [*taught, *await wrapper.learn_from_traces_async([trace(1)], cancel_token=token)]
 
     wrapper, cancelled = ace.ACELiteLLM(model), ace.CancellationToken()

@@ -69,7 +69,7 @@ def test_other_runs_that_begin_alike_are_still_learned(model):
 
 def test_a_conversation_that_goes_on_is_learned_without_its_forgotten_start(model):
     more = [{"role": "assistant", "content": "Done."}, {"role": "user", "content": "LESSON: Labels => print them"}]
-    with Learner(model) as learner:
+    with Learner(model, users="trusted") as learner:
         learner.record(CHAT, trace_id="first")
         learner.wait()
         learner.skillbook.forget_trace("first")

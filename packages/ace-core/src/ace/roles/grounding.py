@@ -92,6 +92,8 @@ class Grounds:
 def _in_order_of_saying(run: Run, has_contrast: bool) -> list[Passage]:
     """The owner's come first, since what the owner says or repeats is the owner's."""
     trace = run.trace
+    if trace.batch:
+        return [each for body in trace.batch for each in _in_order_of_saying(replace(run, body=body), has_contrast)]
     verdicts = {"feedback": trace.feedback, "ground_truth": trace.ground_truth}
     passages = [Passage(place, text, "owner") for place, text in verdicts.items() if text]
     pieces = pieces_of(trace)

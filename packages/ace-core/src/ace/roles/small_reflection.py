@@ -54,14 +54,15 @@ async def reflect_by_kind(ask: Ask, run: Run, related: Sequence[Run]) -> Found |
     trace = run.trace
     if len(trace.requests) > 1:
         return None
+    own_words = specific_terms(f"{trace.answer} {trace.ground_truth}")
+    says_more = len(specific_terms(trace.feedback or "") - own_words) >= _TELLING_FEEDBACK
     if (truth := trace.ground_truth) is None:
         lessons = call_lessons(trace)
-        says_more = "`" in (trace.feedback or "") or len(specific_terms(trace.feedback or "")) >= _TELLING_FEEDBACK
-        if says_more or not (lessons or trace.success):
+        if says_more or "`" in (trace.feedback or "") or not (lessons or trace.success):
             return None
         mistake = f"A call was refused: {lessons[0].quote}" if lessons else ""
         return _account(trace, mistake), lessons, {}
-    if len(truth) > _SHORT_ANSWER:
+    if len(truth) > _SHORT_ANSWER or (says_more and not computed_figure(trace)):
         return None
     is_right = trace.answer.strip().casefold() == truth.strip().casefold() if trace.success is None else trace.success
     account = _account(trace, "" if is_right else f"It answered {clip(trace.answer, 120)}, not {truth}.")

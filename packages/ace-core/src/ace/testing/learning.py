@@ -43,6 +43,9 @@ def learning_responder(request: Request) -> Reply:
         return _curate(request, message)
     if role == "consolidator":
         return _consolidate(request, message)
+    if role == "reflector" and "In `when`" in request.system:  # a small model, for which code writes the rest
+        when, do = next(iter(_LESSON.findall(message)), (message.partition(": ")[2].partition("\n")[0], ""))
+        return _structured(request, {"when": when, "do": do})
     if role == "reflector":
         return _structured(request, _reflect(message))
     if role == "checker":
@@ -53,7 +56,7 @@ def learning_responder(request: Request) -> Reply:
         return _structured(request, {"when": when, "do": do})
     skills = [text.partition(" → ") for _, text in _SKILL.findall(request.text)]
     answer = next((do for when, _, do in skills if when in message), "I do not know.")
-    if "final_answer" not in request.text:
+    if "final_answer" not in f"{request.text} {request.tools}":
         return Reply(answer)
     return _structured(request, {"reasoning": "Answered by rule.", "final_answer": answer})
 

@@ -70,9 +70,9 @@ class CustomerDetails:
 
 def _details(piece: Piece, trusted: bool) -> Iterator[tuple[str, str]]:
     text = piece.text
-    for match in _FIELD.finditer(f'{piece.label}: "{text}"' if len(text) < 80 and '"' not in text else text):
-        value = (match[2] or match[3]).strip()
-        if mark := _mark_for(match[1], value, trusted):
+    fields = [(match[1], (match[2] or match[3]).strip()) for match in _FIELD.finditer(text)]
+    for name, value in fields if piece.in_chat or len(text) > 80 else [(piece.label, text), *fields]:
+        if mark := _mark_for(name, value, trusted):
             yield from _with_parts(value, mark)
     if piece.speaker == "tool" or piece.label.startswith("call "):
         return

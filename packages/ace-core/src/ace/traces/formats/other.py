@@ -28,6 +28,9 @@ _SPEAKERS: dict[str, Speaker] = {
 }
 _LABEL_WORDS = frozenset({"truth", "expected", "gold", "golden", "reward"})
 _VERDICT_WORDS = _LABEL_WORDS | {"feedback", "correction", "label", "reference", "score", "verdict", "reviewer"}
+_OUTPUT_WORDS = frozenset(
+    {"observation", "result", "results", "output", "error", "context", "page", "document", "documents", "retrieved"}
+)
 _BATCH_KEYS = ("items", "tasks")
 _RUN_KEYS = frozenset({"question", "task", "trace", "trajectory", "steps"})
 _OWN_RUN_KEYS = _RUN_KEYS | {*TASK_KEYS, "answer", "reasoning", "feedback", "ground_truth", "output"}
@@ -95,7 +98,7 @@ def _walk(value: Json, path: str, rank: Rank | None, failed: bool) -> Iterator[E
         if events and path not in ("trace", "messages") and isinstance(value, list):
             yield Other(path, "messages follow", rank=rank or Rank.SYSTEM)
         yield from (replace(event, rank=rank) for event in events) if rank is Rank.BULK else events
-    elif isinstance(value, dict) and _size(value, _SMALL) > _SMALL:
+    elif isinstance(value, dict) and (_size(value, _SMALL) > _SMALL or any(_is_label(path, key) for key in value)):
         yield from _walk_fields(value, path, rank, failed)
     elif isinstance(value, list) and _size(value, _RUN) > _RUN:
         yield from _walk_items(value, path, rank, failed)
@@ -109,7 +112,7 @@ def _walk_fields(fields: Fields, path: str, rank: Rank | None, failed: bool) -> 
         if is_empty(value):
             continue
         own_rank, own_failure = _rank(key[:80], rank), failed or field_reports_failure(key, value)
-        if own_rank != rank or own_failure or _size(value, _SMALL) > _SMALL:
+        if own_rank != rank or own_failure or _is_label(path, key) or _size(value, _SMALL) > _SMALL:
             yield from _walk(value, f"{path[-200:]}.{key}", own_rank, own_failure)
             continue
         run[key] = value
@@ -141,6 +144,8 @@ def _walk_items(items: list[Json], path: str, rank: Rank | None, failed: bool) -
 
 def _leaf(value: Json, path: str, rank: Rank | None, failed: bool) -> Other:
     text, speaker = compact(value), _speaker(path, rank)
+    if speaker != "owner" and _holds_output(value):
+        speaker = "tool"
     if rank in (Rank.BULK, Rank.SYSTEM):
         return Other(path, text, speaker, rank=rank)
     failed = failed or holds_failure(value) or (rank in (None, Rank.OUTPUT) and reports_failure(text))
@@ -155,15 +160,26 @@ def _speaker(path: str, rank: Rank | None) -> Speaker:
     words, outside_steps = name_words(own_field[:80]), path.partition("[")[0]
     if any(SPEAKERS.get(word) == "user" for word in words):
         return "user"
-    if speaker := _SPEAKERS.get(own_field):
+    is_output = not _OUTPUT_WORDS.isdisjoint(name_words(path.removeprefix(own_field)[-200:]))
+    if (speaker := _SPEAKERS.get(own_field)) and (speaker == "owner" or not is_output):
         return speaker
     is_label = outside_steps.endswith("task.actions") or not _LABEL_WORDS.isdisjoint(name_words(outside_steps[:200]))
     if is_label or not _VERDICT_WORDS.isdisjoint(words):
         return "owner"
-    name = path.rpartition(".")[2]
-    if name in ("observation", "result", "output"):
+    if is_output or not _OUTPUT_WORDS.isdisjoint(words):
         return "tool"
     return "agent" if rank is Rank.ACTION else "user" if rank is Rank.USER else "host"
+
+
+def _holds_output(value: Json) -> bool:
+    if isinstance(value, dict):
+        return any(not _OUTPUT_WORDS.isdisjoint(name_words(k[:80])) or _holds_output(v) for k, v in value.items())
+    return isinstance(value, list) and any(map(_holds_output, value))
+
+
+def _is_label(path: str, key: str) -> bool:
+    """Whether this field is the owner's, among others that are not."""
+    return "[" not in path and _speaker(f"{path}.{key}", None) == "owner" and _speaker(path, None) != "owner"
 
 
 def _size(value: Json, limit: int) -> int:

@@ -1,0 +1,79 @@
+"""What reflection on real logs costs in input tokens, against a server on loopback.
+
+    python benchmarks/related_runs.py FILE_OR_FOLDER ...
+
+The stand-in first finds no lesson, which measures reading alone. It then finds one in every request with a failed run,
+which adds curation and the check.
+"""
+
+import argparse
+import json
+import os
+import re
+from collections import Counter
+
+from quality.environment import QUIET
+
+from ace import TraceAnalyser, read_traces
+from ace.testing import ModelServer, learning_responder, role_of
+from ace.text import count_tokens
+from ace.traces import parse
+
+RUN = re.compile(r'<ace-run(?: number="(\d+)")?>(.*?)</ace-run>', re.DOTALL)
+FAILED = re.compile(r"^▸ (?:reward: 0|success[^:]*: false)", re.MULTILINE | re.IGNORECASE)
+
+
+class StandIn:
+    def __init__(self, teaches):
+        self.teaches, self.failures_read = teaches, 0
+
+    def __call__(self, request):
+        reply = learning_responder(request)
+        if role_of(request) == "reflector":
+            failed = [(number, text) for number, text in RUN.findall(request.text) if FAILED.search(text)]
+            self.failures_read += len(failed)
+            if failed and self.teaches:
+                number, text = failed[0]
+                asked = re.search(r"^▸ (?:user|question|task)[^:]*: (.{1,120})", text, re.MULTILINE)[1]
+                last_call = (re.findall(r"^▸ call (\w+)", text, re.MULTILINE) or ["any tool"])[-1]
+                lesson = {
+                    "quote": FAILED.search(text)[0],
+                    "when": asked,
+                    "do": f"Ask before {last_call}.",
+                }
+                reply.tool_calls[0].arguments["lessons"] = [{**lesson, "runs": [int(number or 1)]}]
+        return reply
+
+
+def shared_opening(requests):
+    """The tokens with which the most requests begin alike, and how many do."""
+    openings = Counter(
+        json.dumps(request.tools) + request.system + request.messages[-1].text.partition("</ace-instructions>")[0]
+        for request in requests
+    )
+    ((opening, count),) = openings.most_common(1)
+    return f"{count_tokens(opening):,} tokens, in {count} requests"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="+")
+    traces = list(read_traces(parser.parse_args().paths))
+    failures = sum(parse(trace, events=False).success is False for trace in traces)
+    print("| Lessons | Requests | Input tokens | Of those, to reflect | Failed runs read | Shared opening |")
+    print("|---|--:|--:|--:|--:|---|")
+    for teaches in (False, True):
+        stand_in = StandIn(teaches)
+        with ModelServer(stand_in) as server:
+            os.environ.update(QUIET | server.env)
+            results = TraceAnalyser.from_model("openai:gpt-4o-mini").run(traces)
+        assert not any(result.error for result in results)
+        reflections = [request for request in server.requests if role_of(request) == "reflector"]
+        tokens = [f"{sum(request.input_tokens for request in part):,}" for part in (server.requests, reflections)]
+        row = ["one for each group with a failure" if teaches else "none", len(server.requests), *tokens]
+        row += [f"{stand_in.failures_read} of {failures}", shared_opening(reflections)]
+        print(f"| {' | '.join(map(str, row))} |")
+
+
+if __name__ == "__main__":
+    main()
