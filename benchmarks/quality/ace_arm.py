@@ -1,6 +1,7 @@
 """ACE's arm: one epoch of the live loop, through public names."""
 
 import json
+import re
 import shutil
 import sys
 from dataclasses import replace
@@ -27,6 +28,9 @@ from ace_pipeline import Pipeline
 from .agent import tokens_in
 from .arms import Prepared, system_prompt
 from .results import digest
+
+PARTS = ("skills-only", "cases-only")
+_BLOCK = re.compile(r"\n*<ace-skillbook>\n.*?</ace-skillbook>", re.DOTALL)
 
 
 class SkilledAgent:
@@ -83,7 +87,8 @@ def learn_with_ace(agent, model, folder, options):
     try:
         if task.has_tools:
             execute = [AgentStep(skilled, book), EvaluateStep(Verdict()), ToolCallsStep()]
-            runner = ACE(Pipeline([*execute, *learning_tail(*roles.values(), book, **options)]), book)
+            tail = learning_tail(*roles.values(), book, **{key: options[key] for key in options.keys() - {"trial"}})
+            runner = ACE(Pipeline([*execute, *tail]), book, trial=options.get("trial"))
         else:
             runner = ACE.from_roles(agent=skilled, environment=Verdict(), skillbook=book, **roles, **options)
         result = train([replace(each, context=task.instructions, metadata={}) for each in task.training], runner)
@@ -102,6 +107,15 @@ def learn_with_ace(agent, model, folder, options):
         )
     finally:
         book.close()
+
+
+def one_part(part, prompts):
+    """An ace arm's prompts with only their skills, or only their cases."""
+
+    def kept(block):
+        return block[0] if ("\n- [case-" in block[0]) == (part == "cases-only") else ""
+
+    return Prepared([_BLOCK.sub(kept, prompt) for prompt in prompts])
 
 
 def code_digest():

@@ -11,6 +11,7 @@ from ace import ACEError, InputError
 from ace.steps import TailOptions
 
 from . import short_run
+from .ace_arm import PARTS
 from .environment import QUIET
 from .running import ARMS, TASKS, run
 from .table import report
@@ -44,7 +45,7 @@ def build_parser():
     add("--split", choices=SPLITS, default="dev")
     add("--arms", nargs="+", choices=ARMS, required=True)
     add("--label", help="the name of this variant of ACE")
-    add("--option", type=keyword, action="append", default=[], metavar="NAME=JSON", help="a keyword of learning_tail()")
+    add("--option", type=keyword, action="append", default=[], metavar="NAME=JSON", help="a keyword of the runner")
     add("--gepa-python", type=Path, help="the Python of an environment that has gepa")
     add("--model", default="local")
     add("--size", type=int, default=HELD_OUT, help="how many held-out samples to answer")
@@ -67,11 +68,11 @@ def check(options):
         raise InputError(f"The {options.task} task needs --data.")
     if "rules" in options.arms and options.task != "tools":
         raise InputError("Only the tools task has a `rules` arm.")
-    if "ace" in options.arms and not re.fullmatch(r"\w[\w.-]*", options.label or ""):
+    if {"ace", *PARTS} & set(options.arms) and not re.fullmatch(r"\w[\w.-]*", options.label or ""):
         raise InputError("The ace arm needs a --label of letters, digits, dots and hyphens.")
     for name, _ in options.option:
-        if name not in TailOptions.__annotations__:
-            raise InputError(f"--option has no {name}. It takes {', '.join(TailOptions.__annotations__)}.")
+        if name not in (known := [*TailOptions.__annotations__, "trial"]):
+            raise InputError(f"--option has no {name}. It takes {', '.join(known)}.")
     if "gepa" in options.arms and not (options.gepa_python and options.gepa_python.is_file()):
         raise InputError("The gepa arm needs --gepa-python, the Python of an environment that has gepa.")
     if options.size < 1 or (options.topics is not None and options.topics < 2):

@@ -9,7 +9,7 @@ from random import Random
 from ace import InputError
 from ace.providers import Settings, resolve_model
 
-from .ace_arm import code_digest, learn_with_ace
+from .ace_arm import PARTS, code_digest, learn_with_ace, one_part
 from .agent import TaskAgent
 from .arms import FIXED_ARMS
 from .banking import Banking
@@ -20,7 +20,7 @@ from .table import most_ace_calls
 from .tools import Tools
 
 TASKS = {"banking77": Banking, "formula": Formula, "tools": Tools}
-ARMS = [*FIXED_ARMS, "ace", "gepa"]  # gepa is last, since its budget depends on ACE's calls
+ARMS = [*FIXED_ARMS, "ace", *PARTS, "gepa"]  # gepa is last, since its budget depends on ACE's calls
 
 
 def run(options):
@@ -32,7 +32,7 @@ def run(options):
     contents = digest(task.instructions, task.rules, task.training, task.held_out)
     claim(folder, {"model": options.model, "task": contents, "set of topics": task.topics})
     for arm in sorted(set(options.arms), key=ARMS.index):
-        place = folder / (f"ace-{options.label}" if arm == "ace" else arm)
+        place = folder / (f"{arm}-{options.label}" if arm in ("ace", *PARTS) else arm)
         prepared = kept(place / "prepared.json", partial(prepare, arm, agent, place, options))
         if arm == "ace":
             check_label(place, prepared, options)
@@ -57,6 +57,10 @@ def prepare(arm, agent, place, options):
     if arm == "ace":
         keywords = dict(options.option)
         return asdict(learn_with_ace(agent, options.model, place, keywords)) | {"options": keywords}
+    if arm in PARTS:
+        if (learned := prepared_arms(place.parent).get(f"ace-{options.label}")) is None:
+            raise InputError(f"The {arm} arm serves a part of what an ace arm learned. Run that with this --label.")
+        return asdict(one_part(arm, learned["prompts"]))
     if arm == "gepa":
         calls = max(PASSES * len(agent.task.training), most_ace_calls(prepared_arms(place.parent)))
         return asdict(learn_with_gepa(agent, options.gepa_python, place, calls, options.seed))

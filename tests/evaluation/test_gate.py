@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from ace import ACE, EnvironmentResult, Sample, Skillbook, TaskEnvironment
@@ -72,7 +74,8 @@ def test_ctrl_c_ends_on_the_best_version(model):
 
 
 def test_command(ace, server):
-    write_traces("t.jsonl", [{"question": "LESSON: beta => bad", "answer": "x"}])
+    write_traces("t.jsonl", [{"question": "LESSON: beta => bad", "answer": "bad"}])
+    Path("ace.toml").write_text('users = "trusted"\n')
     write_traces("v.jsonl", [{"question": each.question, "answer": each.ground_truth} for each in HELD])
     arguments = ("train", "t.jsonl", "--validate", "v.jsonl", "--model", "gpt-4o-mini")
     assert "Rolled back. Epoch 1" in ace(*arguments).out

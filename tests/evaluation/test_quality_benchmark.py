@@ -13,6 +13,7 @@ import pytest
 from ace.providers.client import ModelClient
 from ace.testing import Message, ModelServer, Reply, Request, ScriptedModel, ToolCall, learning_responder
 from benchmarks.quality import short_run
+from benchmarks.quality.ace_arm import PARTS
 from benchmarks.quality.arithmetic import value_of
 from benchmarks.quality.commands import main
 from benchmarks.quality.quirks import TOOLS
@@ -82,18 +83,21 @@ class StandIn:
         fields = next(iter(request.tools.values()), {}).get("properties", {})
         if not fields.keys() & {"intent", "expression", "argument"}:
             self.learning.append(request.text)
-            request.messages[0] = Message("user", request.messages[0].text + self.lesson(request))
-            return learning_responder(request)
+            reply = learning_responder(request)
+            if "lessons" in fields:
+                reply.tool_calls[0].arguments["lessons"] = self.lessons(request)
+            return reply
         if self.fails_after is not None and len(self.answers) >= self.fails_after:
             return Reply("No.", status=self.status)
         self.answers.append(request)
         return Reply(tool_calls=[ToolCall(next(iter(request.tools)), self.answer(request, fields))])
 
-    def lesson(self, request):
-        topic = re.search(r"(parcel|login|ratio)\d+", request.messages[0].text)
-        rules = [tool.rule for tool in TOOLS["dev"] if tool.rule in request.text]
+    def lessons(self, request):
+        topic = re.search(r"(parcel|login|ratio)\d+", run := request.text.rpartition("<ace-run>")[2])
+        rules = [tool.rule for tool in TOOLS["dev"] if tool.rule in run]
         found = rules or ([f"think of {topic[0]} now"] if topic else [])
-        return "".join(f"\nLESSON: {each} => {each}" for each in found if "Lesson: " not in request.text)
+        verdict = re.search(r"▸ feedback: (.*)", run)
+        return [{"when": each, "do": each, "quote": each if rules else verdict[1]} for each in found]
 
     def answer(self, request, fields):
         question, guidance = request.messages[0].text, request.system.partition("\n\n")[2]
@@ -181,8 +185,8 @@ def test_anything_but_arithmetic_has_no_value(expression):
 @pytest.mark.parametrize(
     ("task", "calls", "right"),
     [
-        ("banking77", 9, {"none": 0, "examples": 4, "nearest": 4, "ace": 4}),
-        ("formula", 9, {"none": 0, "examples": 4, "nearest": 4, "ace": 4}),
+        ("banking77", 12, {"none": 0, "examples": 4, "nearest": 4, "ace": 4}),
+        ("formula", 12, {"none": 0, "examples": 4, "nearest": 4, "ace": 4}),  # 9 samples and 3 trials
         ("tools", 6, {"none": 0, "examples": 0, "nearest": 0, "rules": 4, "ace": 4}),
     ],
 )
@@ -202,6 +206,10 @@ def test_each_arm_is_scored_and_kept(task, calls, right, data, stand_in, capsys)
     assert rows["ace-a"][1].startswith("+100 (") and rows["none"][2].startswith("-100 (")
     assert int(rows["examples"][4]) > int(rows["nearest"][4]) > int(rows["none"][4])
     assert (rows["none"][5], rows["ace-a"][5]) == ("0", str(calls))
+    run(task, "--arms", "skills-only", "cases-only", "--label", "a")
+    whole, skills, cases = (read(folder / f"{arm}-a/prepared.json")["prompts"] for arm in ("ace", *PARTS))
+    assert "[context-" in skills[0] and "[case-" not in "".join(skills) and "[context-" not in "".join(cases)
+    assert "".join(whole).count("[case-") == "".join(cases).count("[case-") > 0
     served = read(folder / "ace-a/prepared.json")["served"]
     assert served and all(f"- {text}" in report for text in served)
 

@@ -18,7 +18,7 @@ from tests.support import run_python
 @pytest.fixture
 def embedder(monkeypatch):
     embedder = HashedWords()
-    monkeypatch.setattr("ace.skillbook.snapshot.default_embedder", lambda: embedder)
+    monkeypatch.setattr("ace.skillbook.index.default_embedder", lambda: embedder)
     monkeypatch.setattr("ace.skillbook.vectors._SHORT_LIFE_SECONDS", 0)
     return embedder
 

@@ -39,7 +39,7 @@ def test_ace_toml_switches_it_on_and_its_absence_never_off(book, ace, server):
     assert "Remove that line" in ace("review", "--off", status=2).err
     Path("ace.toml").unlink()
     ace("learn", write_traces("b.jsonl", [trace(1, copy=1)]), "--model", "openai:gpt-4o-mini")
-    assert list(votes(book).values()) == [(1, 0)], "learning sees the latest version"
+    assert [skill.tasks for skill in book.skills()] == [2], "learning sees the latest version"
     assert ace("prompt").out == "" and ace("status", "--json").json["review"] == {"approved": 0, "pending": 1}
     ace("review", "--off")
     assert "tool1" in ace("prompt").out

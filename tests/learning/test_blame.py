@@ -379,3 +379,12 @@ def test_a_draft_is_not_taken_when_no_answer_follows(text):
 def test_a_lesson_may_quote_a_mark_of_thinking():
     answer = json.dumps({"analysis": "Strip </think> and <think> from replies."})
     assert final_answer(f"So: {answer}", ["analysis"]) == answer
+
+
+@pytest.mark.parametrize("status", [400, 413, 500])
+def test_a_group_that_is_too_large_is_read_run_by_run(status):
+    traces = [(long_trace(n) if n % 2 else trace(n)) | {"task_id": 1} for n in range(4)]
+    book, _ = learn(
+        lambda r: Reply("Nein.", status=status) if r.input_tokens > 6_000 else learning_responder(r), traces
+    )
+    assert_learned_once(book, traces)

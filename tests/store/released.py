@@ -75,6 +75,13 @@ def fill(location):
     book.close()
 
 
+def as_released(record):
+    """Without the fields that came later, as long as those are empty."""
+    return {
+        name: value for name, value in record.items() if value or name not in ("kin", "user_key", "trusted", "as_case")
+    }
+
+
 def facts(location):
     def about(book):
         records = [record for state in STATES for record in book.inbox.records(state)]
@@ -84,7 +91,7 @@ def facts(location):
             "approved": book.review.approved,
             "pending": [change.to_dict() for change in book.review.pending()],
             "prompt": [book.as_prompt().skill_ids, book.as_prompt().splitlines()[2:]],
-            "traces": [{**asdict(record), "body": book.inbox.body(record)} for record in records],
+            "traces": [{**as_released(asdict(record)), "body": book.inbox.body(record)} for record in records],
             "notes": book.notes.starting_with(""),
             "spend": {day: asdict(spend) for day, spend in book.ledger.by_day().items()},
         }

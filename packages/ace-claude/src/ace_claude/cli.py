@@ -10,6 +10,7 @@ import typer
 from ace import ConfigError, InputError
 from ace.cli import (
     BaseUrlOption,
+    CasesFlag,
     ConcurrencyOption,
     DryRunFlag,
     JsonFlag,
@@ -166,7 +167,7 @@ def import_(
     trust_users: Annotated[
         bool, typer.Option("--trust-users", help="Also serve what the users of programs on the Agent SDK teach.")
     ] = False,
-    cases: Annotated[bool | None, typer.Option(help="Keep runs whose right answer is known as examples.")] = None,
+    cases: CasesFlag = None,
     concurrency: ConcurrencyOption = None,
     max_cost: MaxCostOption = None,
     model: ModelOption = None,

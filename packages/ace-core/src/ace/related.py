@@ -9,7 +9,7 @@ from typing import Literal, get_args
 
 from ace.errors import InputError
 from ace.skillbook import Skillbook
-from ace.skillbook.words import WordIndex, overlap, terms
+from ace.skillbook.words import WordIndex, overlap, specific_terms, terms
 from ace.store import TraceRecord
 from ace.traces import Json, Redactor, ToolCall, Trace, parse
 from ace.traces.redaction.redaction import redact_json
@@ -21,7 +21,7 @@ _LONGEST_RELATED = 20_000  # tokens: a longer run is read alone
 _KIN_AT_ONCE = 32
 _RECENT = 100
 _SIMILAR = 0.6
-_FEWEST_TERMS = 4  # "Hi, can you help?" is like every other task
+_FEWEST_TERMS = 3  # "Hi, can you help?" is like every other task
 
 _task_terms = lru_cache(maxsize=1024)(terms)
 
@@ -151,7 +151,7 @@ def _can_join(record: TraceRecord) -> bool:
 
 
 def _is_distinct(record: TraceRecord) -> bool:
-    return len(_task_terms(record.task)) >= _FEWEST_TERMS
+    return len(specific_terms(record.task)) >= _FEWEST_TERMS
 
 
 def _is_similar(record: TraceRecord, other: TraceRecord) -> bool:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ace import InputError
-from ace.cli import BaseUrlOption, ConcurrencyOption, DryRunFlag, JsonFlag, MaxCostOption, note
+from ace.cli import BaseUrlOption, CasesFlag, ConcurrencyOption, DryRunFlag, JsonFlag, MaxCostOption, note
 
 app = typer.Typer(help="Learn from OpenClaw's sessions.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -51,7 +51,7 @@ def import_or_sync(
     trust_users: Annotated[
         bool, typer.Option("--trust-users", help="Also serve what senders other than the owner teach.")
     ] = False,
-    cases: Annotated[bool | None, typer.Option(help="Keep runs whose right answer is known as examples.")] = None,
+    cases: CasesFlag = None,
     dry_run: DryRunFlag = False,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Also try turns that failed.")] = False,
     concurrency: ConcurrencyOption = None,

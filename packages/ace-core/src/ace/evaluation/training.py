@@ -209,7 +209,7 @@ class _Gate:
                 f"Epoch {epoch.epoch} (version {new.version}) scored {now:g} of {len(counted)} on validation, "
                 f"and version {best.version} scored {old:g}."
             )
-        self._book.rollback(best.version, reason=epoch.rolled_back, source="gate")
+        self._book.rollback(best.version, reason=epoch.rolled_back, by_person=False)
 
     def _score_latest(self) -> Side | None:
         (side,) = self._trials.run(self._book.version)

@@ -13,8 +13,8 @@ from ace.providers.reflection_request import Account, framed
 from ace.related import Run
 from ace.skillbook.words import specific_terms
 from ace.text import clip
-from ace.traces import Trace, render
-from ace.traces.answers import computed_figure, recoveries
+from ace.traces import Other, Trace, render
+from ace.traces.answers import calls_of, computed_figure, recoveries
 
 EXAMPLE = ". So give `"  # between a tool's rule and the call that kept it
 
@@ -58,9 +58,10 @@ async def reflect_by_kind(ask: Ask, run: Run, related: Sequence[Run]) -> Found |
     says_more = len(specific_terms(trace.feedback or "") - own_words) >= _TELLING_FEEDBACK
     if (truth := trace.ground_truth) is None:
         lessons = call_lessons(trace)
-        if says_more or "`" in (trace.feedback or "") or not (lessons or trace.success):
+        if says_more or "`" in (trace.feedback or "") or not (trace.success or _has_only_calls(trace)):
             return None
-        mistake = f"A call was refused: {lessons[0].quote}" if lessons else ""
+        errors = [result.text for _, result in calls_of(trace) if result.failed]
+        mistake = f"A call was refused: {clip(errors[0], _SHORT_ERROR)}" if errors else ""
         return _account(trace, mistake), lessons, {}
     if len(truth) > _SHORT_ANSWER or (says_more and not computed_figure(trace)):
         return None
@@ -94,6 +95,12 @@ def call_lessons(trace: Trace) -> list[Lesson]:
             advice = f"{rule}{EXAMPLE}{each.accepted}`, not `{each.refused}`."
             lessons[each.tool, rule] = Lesson(f"Calling {each.tool}", advice, quote=each.error)
     return list(lessons.values())
+
+
+def _has_only_calls(trace: Trace) -> bool:
+    """Whether its calls are all its evidence. The model can only guess at an error that was never put right."""
+    others = (event for event in trace.events if isinstance(event, Other) and event.failed)
+    return any(calls_of(trace)) and not trace.error and all(event.speaker == "owner" for event in others)
 
 
 def _account(trace: Trace, mistake: str) -> Account:

@@ -4,6 +4,9 @@ from sqlalchemy import Connection, exists, select
 
 from ace.store.tables import changes, occurrences, versions
 
+# In the metadata of a rollback's operations: no person asked for it.
+AUTOMATIC = "automatic"
+
 _BY_PERSON = ("edit", "review", "rollback")
 _FROM_A_FILE = ("import", "load")
 
@@ -31,5 +34,5 @@ def is_removed_by_person(connection: Connection, book: str, skill_id: str) -> bo
     """Of a skill that is neither active nor held: whether a person removed it, rejected it or rolled it back."""
     for row in connection.execute(_CHANGES.where(changes.c.book == book, changes.c.skill_id == skill_id)).all():
         if row.before and (row.before["active"] or row.before.get("held")):
-            return row.source in _BY_PERSON
+            return row.source in _BY_PERSON and AUTOMATIC not in row.operation.get("metadata", {})
     return False

@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 from ace.errors import InputError, StoreError, UnknownIdError
 from ace.project import DEFAULT_STORE, project_root
 from ace.skillbook import erasing, history, importing
+from ace.skillbook.authors import AUTOMATIC
 from ace.skillbook.commit import Commit, count_uses, read_decisions
 from ace.skillbook.editing import EditableSkills
 from ace.skillbook.export import write_export
@@ -140,19 +141,20 @@ class Skillbook(LatestSkills, EditableSkills):
             return history.difference(connection, self.name, old, new)
 
     def rollback(
-        self, version: int, *, reason: str = "", only: Collection[str] | None = None, source: str = "rollback"
+        self, version: int, *, reason: str = "", only: Collection[str] | None = None, by_person: bool = True
     ) -> int:
         """Restore the skills, or `only` some, as they were at `version`, and return the new version.
 
-        Counters and history are kept, so a rollback can itself be rolled back. No trace is learned again.
+        Counters and history are kept, so a rollback can itself be rolled back. No trace is learned again,
+        and learning does not bring back what is taken out `by_person`.
 
         Raises:
             UnknownVersionError: The book never had that version. Nothing is changed.
         """
         with self.committing() as commit:
-            Merges(commit).restore(version, only)
+            Merges(commit).restore(version, only, {} if by_person else {AUTOMATIC: True})
             scope = "" if only is None else f" for {', '.join(sorted(only))}"
-            applied = commit.finish(source, f"Back to version {version}{scope}. {reason}".strip())
+            applied = commit.finish("rollback", f"Back to version {version}{scope}. {reason}".strip())
             return commit.version if applied.operations else commit.version - 1
 
     def forget_skill(self, skill_id: str) -> None:

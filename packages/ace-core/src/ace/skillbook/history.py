@@ -48,6 +48,8 @@ class SkillChange:
 
     def to_dict(self) -> dict[str, Any]:
         sides = {name: skill and skill.state() for name, skill in vars(self).items()}
+        for state in filter(None, sides.values()):
+            del state["held"]  # either side is active
         return {"id": self.skill.id, "change": self.kind, **sides}
 
 

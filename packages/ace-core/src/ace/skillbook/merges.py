@@ -42,8 +42,8 @@ class Merges:
             self._count(source, holder_id, -1, UpdateOperation("UPDATE"))
             self._holders[skill_id] = None
 
-    def restore(self, version: int, only: Collection[str] | None) -> None:
-        """The work of a rollback. A consolidation that is undone is not made again."""
+    def restore(self, version: int, only: Collection[str] | None, metadata: Mapping[str, Any]) -> None:
+        """The work of a rollback, whose operations get `metadata`. A consolidation that is undone is not made again."""
         edited = history.edited_after(self._commit.connection, self._book, version)
         for skill_id in self._with_partners(edited, only):
             if (current := self._commit.skill(skill_id)) is None:
@@ -55,7 +55,8 @@ class Merges:
                         self._commit.keep_apart(skill_id, partner, SimilarityDecision("KEEP", "Undone.", now(), 0.0))
                 elif current.active and not then.active and (holder := self._fate(skill_id, version).get(MERGED_INTO)):
                     self.fold(current, holder)
-            self._commit.apply([history.restoring(current, then)])
+            operation = history.restoring(current, then)
+            self._commit.apply([replace(operation, metadata={**operation.metadata, **metadata})])
 
     def _with_partners(self, edited: Mapping[str, Skill | None], only: Collection[str] | None) -> list[str]:
         """To undo a merged skill alone would lose the lessons that went into it, so they come back too."""

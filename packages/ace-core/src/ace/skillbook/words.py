@@ -32,8 +32,7 @@ _STOP_WORDS = frozenset(
     )
 )
 _ABOUT_ANY_RUN = """agent answer correct incorrect right wrong error mistake feedback ground truth expected result
-response output task question request user check use make sure consider careful always never not no all any most more
-before"""
+response output task question request user use always never not no all any most more before"""
 _K1, _B = 1.5, 0.75
 _MAX_QUERY_CHARS = 8_000
 

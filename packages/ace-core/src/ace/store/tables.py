@@ -63,7 +63,6 @@ skills = Table(
     Column("insight", Text),
     Column("active", Boolean, nullable=False),
     Column("pinned", Boolean, nullable=False),
-    Column("held", Text),
     Column("used_count", Integer, nullable=False),
     Column("helpful_count", Integer, nullable=False),
     Column("harmful_count", Integer, nullable=False),
@@ -73,6 +72,7 @@ skills = Table(
     Column("position", Integer, nullable=False),
     Column("stamp", BigInteger, nullable=False),
     Column("edited_version", Integer, nullable=False),
+    Column("held", Text),
     Index("ace_skills_by_stamp", "book", "stamp"),
 )
 

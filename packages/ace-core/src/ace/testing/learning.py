@@ -69,7 +69,7 @@ def _reflect(message: str) -> dict[str, Any]:
     account = {"analysis": "Read by rule.", "mistake": ""}
     shared = dict(_SHARED.findall(message))
     lessons: dict[tuple[str, str], list[int]] = {}
-    runs = _RUN.findall(message)
+    runs = _RUN.findall(message) or [("", message)]
     for number, text in runs:
         whole = re.sub(r"\[(?:\d+ lines? )?as in #(\d+)\]", lambda match: shared.get(match[1], ""), text)
         for lesson in list(dict.fromkeys(_LESSON.findall(whole)))[:3]:

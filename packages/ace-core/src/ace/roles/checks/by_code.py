@@ -7,7 +7,7 @@ from ace.lesson import TRUSTED, Basis, Lesson
 from ace.roles.checks.proposal import Proposal
 from ace.roles.grounding import Grounds
 from ace.skillbook import Draft
-from ace.skillbook.words import overlap, specific_terms, terms
+from ace.skillbook.words import overlap, plain_words, specific_terms, terms
 from ace.traces.answers import computed_figure
 from ace.traces.rendering.pieces import is_instructions, pieces_of
 
@@ -73,7 +73,8 @@ def _comes_from_its_evidence(proposal: Proposal) -> bool:
     advice = proposal.skill.insight or proposal.skill.issue
     wanted = specific_terms(advice) | set(re.findall(r"\d+", advice))
     quoted = [lesson.quote for lesson in proposal.lessons]
-    if any(f"`{quote}`" in advice for quote in quoted):
+    spoken = f" {' '.join(plain_words(advice))} "
+    if any(f"`{quote}`" in advice or spoken in f" {' '.join(plain_words(quote))} " for quote in quoted):
         return True
     said = (
         piece.text
