@@ -72,7 +72,7 @@ class Reflector(Role, Reflecting):
         shown = [] if self._is_small else list(runs)
         while len(shown) > 1:
             if message := group_message(shown, self.trace_budget, book):
-                answer, raw = run_sync(self.ask(Reflections, prompt("reflector"), message))
+                answer, raw = run_sync(self.ask_if_accepted(Reflections, prompt("reflector"), message))
                 return [*each_runs_part(answer, shown, raw), *[None] * (len(runs) - len(shown))]
             shown.pop()
         return [None] * len(runs)

@@ -9,8 +9,9 @@ from pydantic import BaseModel
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
-from ace.errors import InputError
+from ace.errors import InputError, LearningError
 from ace.providers.asking import Asker, Shape
+from ace.providers.causes import RequestRefused, describe
 from ace.providers.client import ModelClient, ModelLike
 from ace.providers.job import Job, JobKind
 from ace.providers.metered_model import UsageCallback
@@ -66,6 +67,19 @@ class Role(Asker):
     async def ask(self, shape: type[Shape], instructions: str, message: str) -> tuple[Shape, dict[str, Any]]:
         """One structured answer, and its usage as roles report it in `raw`."""
         return await self.with_model(partial(self.answer, shape, instructions, message))
+
+    async def ask_if_accepted(
+        self, shape: type[Shape], instructions: str, message: str
+    ) -> tuple[Shape, dict[str, Any]]:
+        """`ask`, for a caller that has a smaller request to fall back on: a refusal pauses nothing."""
+
+        async def attempt(model: Model, tools: bool) -> tuple[Shape, dict[str, Any]]:
+            try:
+                return await self.answer(shape, instructions, message, model, tools)
+            except RequestRefused as error:
+                raise LearningError(f"The {self.name}'s request was refused: {describe(error)}.") from error
+
+        return await self.with_model(attempt)
 
     async def with_model(self, attempt: Callable[[Model, bool], Awaitable[T]], *, repeatable: bool = True) -> T:
         """Run `attempt(model, tools)` as a job: see `Job.run`."""

@@ -57,7 +57,7 @@ class Checker(Role):
         # A stored run can be what the provider refuses.
         for message in dict.fromkeys([opening + "\n\n".join([*shown, skills]), opening + skills]):
             try:
-                answer, _ = await self.ask(Verdicts, prompt("checker"), message)
+                answer, _ = await self.ask_if_accepted(Verdicts, prompt("checker"), message)
             except LearningError:
                 continue
             verdicts = {verdict.number: verdict for verdict in answer.verdicts}

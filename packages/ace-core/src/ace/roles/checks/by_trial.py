@@ -53,7 +53,7 @@ class Rewriter(Role):
         skill = proposal.skill
         message = f"{framed(render(failed.trace, _RUN_TOKENS))}\n\n{indented(f'The skill: {skill.text}')}"
         try:
-            answer, _ = await self.ask(Rewritten, prompt("rewriter"), message)
+            answer, _ = await self.ask_if_accepted(Rewritten, prompt("rewriter"), message)
         except LearningError:
             return
         if answer.when.strip() and answer.do.strip():
