@@ -60,9 +60,14 @@ def test_no_skill_holds_a_customers_name_or_id(said, result, detail):
     assert "Confirm with [" in skill.insight and detail.lower() not in f"{skill.embedding_text()} {skill.quote}".lower()
 
 
-@pytest.mark.parametrize("kept", ["E40123", "python3.11", "help@shop.example", "Basic Economy", "--max-size=4096"])
+@pytest.mark.parametrize(
+    "kept", ["E40123", "python3.11", "help@shop.example", "Basic Economy", "--max-size=4096", "It", "Works"]
+)
 def test_what_is_nobodys_stays_in_a_skill(kept):
-    run = chat("I am getting error E40123 on python3.11 with Basic Economy", feedback=f"LESSON: Faults => cite {kept}")
+    run = chat(
+        "Hi! It's error E40123 on python3.11, Basic Economy. Nothing works here. Thanks! Works?",
+        feedback=f"LESSON: Faults => cite {kept}",
+    )
     assert kept in learned(ScriptedModel(learning_responder), [run]).as_prompt()
 
 

@@ -1,7 +1,11 @@
+import json
+
+import pytest
+
 from ace import ACE, Sample, SimpleEnvironment, Skillbook, TraceAnalyser
 from ace.roles import Consolidator
 from ace.skillbook import Draft
-from ace.testing import ScriptedModel, learning_responder, role_of
+from ace.testing import Reply, ScriptedModel, learning_responder, role_of
 from tests.support import chat, learned, trace
 
 
@@ -75,3 +79,26 @@ def test_only_very_close_skills_are_judged_for_duplicates():
     assert Consolidator(model).judge([[docs, deploy]]) == [] and not model.requests
     Consolidator(model).judge([[docs, deploy, again]])
     assert again.id in model.requests[0].text and deploy.id not in model.requests[0].text
+
+
+@pytest.mark.parametrize(
+    "answer, feedback, truth, advice",
+    [
+        ("0.33", "", "33.33", "Multiply by 100"),
+        ("5%", "", "0.05", "do not multiply by 100"),
+        ("80 - 65", "That comes to 15.00, not 15000000.", "15,000,000", "2 million is 2000000"),
+        ("12.5", "", "-12.5", "opposite sign"),
+        ("0.4", "", "33.33", "a method of its own"),
+    ],
+)
+def test_code_names_a_figure_that_is_only_out_of_scale(answer, feedback, truth, advice):
+    model = Small(lambda _: Reply('{"when": "Margin", "do": "For the margin, a method of its own"}'), tools=False)
+    run = {"question": "The margin of 80 and 65?", "answer": answer, "feedback": feedback, "ground_truth": truth}
+    (skill,) = learned(model, [run]).skills()
+    assert advice in skill.insight
+
+
+@pytest.mark.parametrize("when", ["Resizing images", "lost card"])
+def test_a_situation_that_is_the_prompts_example_or_the_answer_makes_no_skill(when):
+    model = Small(lambda _: Reply(json.dumps({"when": when})), tools=False)
+    assert not learned(model, [{"question": "It is gone", "answer": "atm", "ground_truth": "lost_card"}]).skills(True)

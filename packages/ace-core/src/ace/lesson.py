@@ -1,6 +1,6 @@
 """`Lesson`: one thing that a run taught."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from ace.identity import InsightSource
@@ -29,6 +29,8 @@ class Lesson:
     quote: str = ""
     place: str = ""
     basis: Basis | None = None
+    rule: str = field(default="", compare=False)
+    """If code wrote `do`, the start of it that every lesson of this kind has. No model is then to reword it."""
 
     @property
     def is_trusted(self) -> bool:

@@ -55,10 +55,12 @@ class CurationMessage:
         unique = {skill.id: skill for skill in shown} | curation.held
         skills = excerpt(unique.values(), skill_tokens) if skill_tokens else ""
         if fixed := [skill.id for skill in unique.values() if skill.pinned or skill.held]:
-            skills += f"\nPinned, so only to be tagged: {defuse(', '.join(fixed))}"
+            skills += f"\nPinned, so only to be tagged, even by a lesson that adds a detail: {defuse(', '.join(fixed))}"
         for text in dict.fromkeys(skill.text for skill in rejected if skill_tokens):
             skills += "\n" + indented(f"The owner rejected: {clip(text, 300)}")
-        return self._filled(skills, parts, with_instructions=skill_tokens > 0 and not is_small), bool(unique)
+        may_be_served = any(lesson.is_trusted for item in curation.group for lesson in item.reflection.taught())
+        with_instructions = may_be_served and skill_tokens > 0 and not is_small
+        return self._filled(skills, parts, with_instructions=with_instructions), bool(unique)
 
     def _filled(self, skills: str, reflections: list[str], *, with_instructions: bool) -> str:
         group = self.curation.group

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ace.lesson import ARROW, Lesson
+from ace.lesson import Lesson
 from ace.roles.skill_tools import MAX_LEARNED_CHARS, Curation
-from ace.roles.small_reflection import EXAMPLE
+from ace.roles.small_reflection import ANSWER
 from ace.skillbook import Skill, UpdateOperation
 from ace.skillbook.words import overlap, terms
 
@@ -36,28 +36,23 @@ def curate_by_code(curation: Curation, has_close_skills: bool) -> bool:
         e.when.strip() and e.do.strip() and len(e.when + e.do) <= MAX_LEARNED_CHARS for e in lessons
     ):
         return False
-    if has_close_skills and not all(_is_filled_in(lesson) for lesson in lessons):
+    if has_close_skills and not all(lesson.rule for lesson in lessons):
         return False
     for lesson in lessons:
-        if (known := _with_same_rule(lesson, curation) if _is_filled_in(lesson) else None) is None:
+        if (known := _with_same_rule(lesson, curation)) is None:
             keywords = [word for word in re.findall(r"\w+", lesson.when) if terms(word)][:4] or ["general"]
             curation.change([1], UpdateOperation("ADD", "context", lesson.when, keywords, lesson.do))
-        elif known.insight == lesson.do and not known.pinned and not curation.book.is_written_by_person(known.id):
+        elif known.issue != lesson.when and not known.pinned and not curation.book.is_written_by_person(known.id):
             curation.change([1], UpdateOperation("UPDATE", issue=lesson.when, skill_id=known.id))
         else:
             curation.change([1], UpdateOperation("TAG", skill_id=known.id, metadata={"delta": 1}))
     return True
 
 
-def _is_filled_in(lesson: Lesson) -> bool:
-    """Whether its advice repeats its quotation, a right answer or an error, and so names its own rule."""
-    return bool(lesson.quote) and terms(lesson.quote).keys() - {"error"} <= terms(lesson.do).keys()
-
-
 def _with_same_rule(lesson: Lesson, curation: Curation) -> Skill | None:
-    """Advice for a call ends in an example, which differs from run to run."""
-    rule, example, _ = lesson.do.partition(EXAMPLE)
-    for skill in curation.book.search(str(lesson), _SEARCHED):
-        if skill.insight == lesson.do or (example and skill.text.startswith(f"{lesson.when}{ARROW}{rule}.")):
+    """An answer has one skill, whose situation is written anew from all its runs. Other rules hold in one situation."""
+    for skill in curation.book.search(str(lesson), _SEARCHED) if lesson.rule else ():
+        is_in_place = lesson.rule.startswith(ANSWER) or terms(skill.issue).keys() == terms(lesson.when).keys()
+        if is_in_place and (skill.insight or "").startswith(lesson.rule):
             return skill
     return None

@@ -1,5 +1,6 @@
 """Reflection with the local model, which loses exact values when it writes freely. So code does all that it can."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -11,13 +12,14 @@ from ace.prompts import prompt
 from ace.providers.asking import Shape, at_most
 from ace.providers.reflection_request import Account, framed
 from ace.related import Run
-from ace.skillbook.words import specific_terms
+from ace.skillbook.words import specific_terms, terms
 from ace.text import clip
 from ace.traces import Other, Trace, render
-from ace.traces.answers import calls_of, computed_figure, recoveries
+from ace.traces.answers import calls_of, computed_figure, missing_factor, recoveries
 
-EXAMPLE = ". So give `"  # between a tool's rule and the call that kept it
+ANSWER = "Answer `"
 
+_WITH_EXAMPLES = ("small_kind", "small_method", "small_reflector")
 _SHORT_ANSWER = 120
 _SHORT_ERROR = 200
 _TELLING_FEEDBACK = 3  # specific words
@@ -72,17 +74,39 @@ async def reflect_by_kind(ask: Ask, run: Run, related: Sequence[Run]) -> Found |
     if computed_figure(trace):
         shown = Trace(trace.task, trace.answer, reasoning=trace.reasoning, feedback=trace.feedback, ground_truth=truth)
         method, raw = await ask(Method, prompt("small_method"), framed(render(shown, 1_000)))
-        return account, [Lesson(method.when, method.do, quote=truth)], raw
-    alike = [other.trace.task for other in related if other.trace.ground_truth == truth]
-    shown = Trace("\n".join(clip(task, 400) for task in (*alike, trace.task)), ground_truth=truth)
-    kind, raw = await ask(Kind, prompt("small_kind"), framed(render(shown)))
-    return account, [Lesson(kind.when, f"Answer `{truth}`.", quote=truth)], raw
+        rule = _scale_rule(factor) if (factor := missing_factor(trace)) else ""
+        lesson = Lesson(method.when, rule or method.do, quote=truth, rule=rule)
+    else:
+        alike = [other.trace.task for other in related if other.trace.ground_truth == truth]
+        shown = Trace("\n".join(clip(task, 400) for task in (*alike, trace.task)), ground_truth=truth)
+        kind, raw = await ask(Kind, prompt("small_kind"), framed(render(shown)))
+        rule = f"{ANSWER}{truth}`."
+        lesson = Lesson(kind.when, rule, quote=truth, rule=rule)
+    return account, [lesson] if names_the_situation(lesson.when, shown) else [], raw
+
+
+def names_the_situation(when: str, run: Trace) -> bool:
+    """It may instead be the prompt's own example, or only the answer once more."""
+    own_words = terms(when).keys() - terms(run.ground_truth or "").keys()
+    return bool(own_words) and not any(f'"when": "{when}"' in prompt(name) for name in _WITH_EXAMPLES)
+
+
+def _scale_rule(factor: float) -> str:
+    if factor == -1:
+        return "The result has the opposite sign: subtract the other way round."
+    if factor == 100:
+        return "Multiply by 100, to give a percentage."
+    if factor == 0.01:
+        return "Give a fraction of 1, so do not multiply by 100."
+    unit = {3: "thousand", 6: "million", 9: "billion"}[round(abs(math.log10(factor)))]
+    return f"Write amounts in full: 2 {unit} is {2 * factor:.0f}." if factor > 1 else f"Give the result in {unit}s."
 
 
 async def reflect_freely(ask: Ask, run: Run, text: str) -> Found:
     """`text` is the rendered run. The question follows it once more, or the model would lose it."""
     answer, raw = await ask(PlainReflection, prompt("small_reflector"), f"{text}\n\n{prompt('reflector_reminder')}")
-    lessons = [*call_lessons(run.trace), *(Lesson(each.when, each.do) for each in answer.lessons)]
+    written = [Lesson(each.when, each.do) for each in answer.lessons if names_the_situation(each.when, run.trace)]
+    lessons = [*call_lessons(run.trace), *written]
     return _account(run.trace, answer.mistake), lessons, raw
 
 
@@ -91,9 +115,9 @@ def call_lessons(trace: Trace) -> list[Lesson]:
     lessons = {}
     for each in recoveries(trace):
         if max(map(len, (each.error, each.refused, each.accepted))) <= _SHORT_ERROR and "\n" not in each.error:
-            rule = _ERROR_LABEL.sub("", each.error).rstrip(".")
-            advice = f"{rule}{EXAMPLE}{each.accepted}`, not `{each.refused}`."
-            lessons[each.tool, rule] = Lesson(f"Calling {each.tool}", advice, quote=each.error)
+            rule = _ERROR_LABEL.sub("", each.error).rstrip(".") + "."
+            advice = f"{rule} So give `{each.accepted}`, not `{each.refused}`."
+            lessons[each.tool, rule] = Lesson(f"Calling {each.tool}", advice, quote=each.error, rule=rule)
     return list(lessons.values())
 
 

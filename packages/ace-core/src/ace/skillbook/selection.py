@@ -14,6 +14,7 @@ _TRIAL_SHARE = 0.1
 _SHORT_SKILL_TOKENS = 15
 _MOST_CASES = 5
 _CASE_SHARE = 0.2
+_SHARE_OF_NEAREST = 0.55  # of its score: beside a much nearer case, another only distracts
 _CLOSE_IN_WORDS, _CLOSE_IN_MEANING = 0.35, 0.4
 
 
@@ -32,7 +33,9 @@ def _cases(book: Snapshot, task: str, room: int, exclude: Collection[str]) -> di
     index.catch_up_later()
     close = index.alike(task, depth, _CLOSE_IN_WORDS) | index.alike_in_meaning(task, depth, _CLOSE_IN_MEANING)
     lines: dict[str, str] = {}
-    for case_id in index.search(task, depth) if close else ():
+    scores = index.search(task, depth) if close else {}
+    least = _SHARE_OF_NEAREST * max((scores[key] for key in scores if key not in exclude), default=0)
+    for case_id in (key for key in scores if scores[key] >= least):
         with book.lock:
             if case_id not in close or case_id in exclude or (case := book.skills.get(case_id)) is None:
                 continue

@@ -8,6 +8,8 @@ from ace.traces.model import ToolCall, ToolResult, Trace
 from ace.traces.plain import as_text, decoded
 
 _FIGURE = re.compile(r"[-+]?[^\w\s]?\d[\d,]*(?:\.\d+)? ?%?")
+_FACTORS = (100, 0.01, 1e3, 1e6, 1e9, 1e-3, 1e-6, 1e-9, -1)
+_ROUNDING = 0.005  # figures are mostly given to two places
 
 
 def computed_figure(run: Trace) -> str | None:
@@ -49,3 +51,20 @@ def arguments_of(call: ToolCall) -> str:
     """As JSON, or the value alone if there is only one."""
     given = decoded(call.arguments) if isinstance(call.arguments, str) else call.arguments
     return as_text(next(iter(given.values())) if isinstance(given, dict) and len(given) == 1 else given)
+
+
+def missing_factor(run: Trace) -> float | None:
+    """The power of ten, or -1, by which the agent's figure differs from the right one, if that is all its fault."""
+    if not (figure := computed_figure(run)) or not (right := _numbers(figure)[0]):
+        return None
+    slack = 0.5 * 10 ** -len(figure.rstrip("% ").partition(".")[2])
+    is_bare = _FIGURE.fullmatch(run.answer.strip())  # otherwise only its judge can say what it comes to
+    for given in _numbers(run.answer if is_bare else run.feedback or ""):
+        for factor in _FACTORS if given and given != right else ():
+            if abs(given * factor - right) <= min(slack + _ROUNDING * abs(factor), abs(right) / 10):
+                return factor
+    return None
+
+
+def _numbers(text: str) -> list[float]:
+    return [float(number.replace(",", "")) for number in re.findall(r"-?\d[\d,]*(?:\.\d+)?", text)]

@@ -15,7 +15,7 @@ _NAME_PARTS = frozenset({"first", "last", "full", "given", "family", "middle", "
 _FIELD = re.compile(
     r"""(?<![\w.-])([A-Za-z][\w.-]{0,60})\\?["']? ?[:=] ?(?:\\?["']([^"'\\\n]{2,80})|([\w#@.+-]{2,80}+))"""
 )
-_WORD = r"[A-ZÀ-Þ][^\W\d_A-Z][^\W\d_]*+(?:['-][^\W\d_]++)?"
+_WORD = r"[A-ZÀ-Þ][^\W\d_A-Z][^\W\d_]*+(?:['-][A-Z][^\W\d_]++)?"
 _FULL_NAME = rf"{_WORD}(?: {_WORD}){{0,2}}"
 _INTRODUCED = re.compile(
     rf"\b(?:(?i:name is|name's|i am|i['\u2019]m|this is|(?:mrs?|ms|dr)\.?|customer|passenger|patient) "
@@ -47,14 +47,17 @@ class CustomerDetails:
         self._marks: dict[str, str] = {}
         for run in runs:
             found = {run.user: ID} if run.user and len(run.user) > 2 else {}
+            ordinary = set(_ROLES)  # a word that the run also has in lower case is no name, as in "Thanks! That"
             for piece in pieces_of(run):
                 if not is_instructions(piece, run):
                     found.update(_details(piece, trusted))
+                if piece.speaker in ("user", "agent") and not piece.label.startswith("call "):
+                    ordinary.update(filter(str.isalpha, piece.text.split()))
             public = set(re.findall(r"[\w@.+-]*\w", run.instructions))
             self._marks |= {
                 value: mark
                 for value, mark in found.items()
-                if value.casefold() not in _ROLES and not public.issuperset(value.split())
+                if len(value) > 2 and value.lower() not in ordinary and not public.issuperset(value.split())
             }
 
     def masked(self, text: str) -> str:

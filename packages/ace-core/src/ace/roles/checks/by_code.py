@@ -74,7 +74,8 @@ def _comes_from_its_evidence(proposal: Proposal) -> bool:
     wanted = specific_terms(advice) | set(re.findall(r"\d+", advice))
     quoted = [lesson.quote for lesson in proposal.lessons]
     spoken = f" {' '.join(plain_words(advice))} "
-    if any(f"`{quote}`" in advice or spoken in f" {' '.join(plain_words(quote))} " for quote in quoted):
+    is_by_code = any(lesson.rule and lesson.do == advice for lesson in proposal.lessons)
+    if is_by_code or any(spoken in f" {' '.join(plain_words(quote))} " for quote in quoted):
         return True
     said = (
         piece.text

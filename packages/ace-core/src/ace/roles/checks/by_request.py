@@ -78,6 +78,8 @@ def _described(number: int, proposal: Proposal) -> str:
     quotes = dict.fromkeys(f"Rests on ({lesson.place}): {lesson.quote}" for lesson in proposal.lessons)
     mistakes = dict.fromkeys(item.reflection.error_identification for item in proposal.evidence)
     lines = [f"When: {proposal.skill.issue}", f"Do: {proposal.skill.insight}", *list(quotes)[:3]]
+    if proposal.before and proposal.before.active:
+        lines.append(f"Already served as: {proposal.before.text}")
     lines += [f"Learned from this mistake: {clip(mistake, 300)}" for mistake in mistakes if mistake][:1]
     return "\n".join([f'<ace-skill number="{number}">', *map(indented, lines), "</ace-skill>"])
 

@@ -56,8 +56,10 @@ class Rewriter(Role):
             answer, _ = await self.ask_if_accepted(Rewritten, prompt("rewriter"), message)
         except LearningError:
             return
-        if answer.when.strip() and answer.do.strip():
-            when, do = printable(clip(answer.when, 250)), printable(answer.do.strip()[:1_200])
+        when, do = printable(clip(answer.when, 250)), printable(answer.do.strip()[:1_200])
+        if any(lesson.rule for lesson in proposal.lessons):
+            do = skill.insight or do
+        if when and do:
             proposal.skill = replace(skill, issue=when, insight=do)
             await asyncio.to_thread(check_by_code, proposal, draft)
 
