@@ -35,9 +35,10 @@ class StandIn:
             if failed and self.teaches:
                 number, text = failed[0]
                 asked = re.search(r"^▸ (?:user|question|task)[^:]*: (.{1,120})", text, re.MULTILINE)[1]
+                opening = re.search(r"▸ instructions: (.{1,120})", request.text)
                 last_call = (re.findall(r"^▸ call (\w+)", text, re.MULTILINE) or ["any tool"])[-1]
                 lesson = {
-                    "quote": FAILED.search(text)[0],
+                    "quote": opening[1] if opening else "",
                     "when": asked,
                     "do": f"Ask before {last_call}.",
                 }

@@ -28,8 +28,9 @@ def chat(*turns, instructions=None, **fields):
             messages.append({"role": "user" if is_users else "assistant", "content": turn})
             continue
         call = {"id": f"c{number}", "type": "function", "function": {"name": turn[0], "arguments": json.dumps(turn[1])}}
+        result = turn[2] if isinstance(turn[2], str) else json.dumps(turn[2])
         messages.append({"role": "assistant", "tool_calls": [call]})
-        messages.append({"role": "tool", "tool_call_id": call["id"], "content": turn[2]})
+        messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
     return {"messages": messages, **fields}
 
 

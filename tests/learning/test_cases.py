@@ -73,13 +73,22 @@ def test_logs_make_cases_only_when_the_owner_says_so_and_is_told_once(model, cap
         ({"question": "Who am I? My name is Ada Obi.", "ground_truth": "You are Ada."}, None),
         ({"question": "What is my address?", "ground_truth": "ada@example.org"}, None),
         ({"question": "What is my key?", "ground_truth": "password=hunter2hunter2"}, None),
-        ({"question": "Add 120 and 35", "answer": "150", "ground_truth": "155", "success": False}, None),
+        ({"question": "Add 120 and 35", "answer": "120 + 30", "ground_truth": "155", "success": False}, None),
         (
             {"question": "Add 5000 and 3500", "answer": "5000 + 3500", "ground_truth": "8500", "success": True},
             "Add 5000 and 3500 → 5000 + 3500",
         ),
         (chat("Wake me", ("alarm", {"at": "7"}, "ok"), success=True), "Wake me → alarm(7)"),
         (chat("Hi", "Hello", "Cancel it", "Done", success=True), None),
+        ({"question": "How am I?", "answer": "Your test came back positive.", "success": True}, None),
+        (
+            chat("Pay rent", ("payees", {}, "Quince Estates"), ("pay", {"to": "Quince Estates"}, "ok"), success=True),
+            "Pay rent → payees({}), then pay(…)",
+        ),
+        (
+            {"question": "Read. " * 200 + "Stolen", "ground_truth": "lost"},
+            f"{'Read. ' * 50} … {'Read. ' * 49}Stolen → lost",
+        ),
         ({"question": "Say hi", "answer": "Hi"}, None),
     ],
 )
@@ -107,7 +116,10 @@ def test_versions_review_the_holdout_and_exports_cover_cases(model):
     assert Skillbook.loads(book.dumps()).as_prompt(TASK) == book.as_prompt(TASK) != ""
     assert Learner(skillbook=book, holdout=1.0).prompt(TASK).held_out
     book.rollback(0)
-    assert not trained(model, skillbook=book).cases()  # what a person took out stays out
+    assert not book.cases()
+    removed, kept = trained(model, skillbook=book).cases()
+    book.remove_skill(removed.id)
+    assert [case.id for case in trained(model, skillbook=book).cases()] == [kept.id]
 
 
 @pytest.mark.parametrize("target", ["trace", "case"])

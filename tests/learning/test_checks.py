@@ -41,6 +41,10 @@ def test_a_skill_that_says_nothing_is_not_served(do):
     "said, result, detail",
     [
         ("Hi, my name is Renée Okafor.", "ok", "Okafor"),
+        ("my name is Sarah and I want to move it", "ok", "Sarah"),
+        ("my name is john smith", "ok", "John Smith"),
+        ("My name is Łukasz van der O'Brien.", "ok", "O'Brien"),
+        ("My booking is QWERTZ", "ok", "QWERTZ"),
         ("Move it.\nThanks,\nPriya", "ok", "Priya"),
         ("My user id is omar_davis_3817.", "ok", "omar_davis_3817"),
         ("It is about ZFA04Y", "ok", "ZFA04Y"),
@@ -53,10 +57,10 @@ def test_a_skill_that_says_nothing_is_not_served(do):
     ],
 )
 def test_no_skill_holds_a_customers_name_or_id(said, result, detail):
-    lesson = {"quote": f"Confirm with {detail} first", "when": f"Moving for {detail}", "do": f"Confirm with {detail}."}
-    run = chat(said, ("look_up", {}, result), feedback=f"Confirm with {detail} first.")
+    lesson = {"quote": "Confirm first", "when": f"Moving for {detail}", "do": f"Confirm with {detail}."}
+    run = chat(said, ("look_up", {}, result), feedback="Confirm first.")
     book = learned(concluding(lesson), [run])
-    (skill,) = book.skills()
+    (skill,) = book.skills(True)
     assert "Confirm with [" in skill.insight and detail.lower() not in f"{skill.embedding_text()} {skill.quote}".lower()
 
 
@@ -71,21 +75,70 @@ def test_what_is_nobodys_stays_in_a_skill(kept):
     assert kept in learned(ScriptedModel(learning_responder), [run]).as_prompt()
 
 
+@pytest.mark.parametrize(
+    "said, result, value, is_kept",
+    [
+        ("Is SAVE20 still good?", "ok", "SAVE20", True),
+        ("I'm Canadian.", "ok", "Canadian", True),
+        ("I wrote to billing@acme.example", "ok", "billing@acme.example", True),
+        ("Change it", '{"name": "Basic Economy", "plan_id": "pro-2024"}', "Basic Economy or pro-2024", True),
+        ("My name is Ada Obi.", "ok", "Ada Obi", False),
+        ("Reach me at ada@example.org", "ok", "ada@example.org", False),
+        ("Change it", '{"reservation_id": "ZFA04Y"}', "ZFA04Y", False),
+    ],
+)
+def test_the_owners_feedback_keeps_what_may_be_a_product_but_not_what_is_a_person(model, said, result, value, is_kept):
+    run = chat(said, ("look_up", {}, result), feedback=f"LESSON: Changes => refuse for {value}")
+    (skill,) = learned(model, [run]).skills()
+    assert (value in skill.text) is is_kept
+
+
+def test_a_number_that_is_a_label_is_kept(model):
+    run = {
+        "question": "Invoice 2291 of 3 May: toner",
+        "ground_truth": "6815",
+        "feedback": "LESSON: Toner => book to 6815",
+    }
+    book = learned(model, [run], cases=True)
+    assert book.skills() and book.cases()
+
+
+@pytest.mark.parametrize(
+    "lesson, is_served",
+    [
+        ("Refunds above 200 dollars => ask a manager first", True),
+        ("Refunds above 50 dollars => never ask a manager first", True),
+        ("When a customer wants lots of money back => ask a manager first", False),
+    ],
+)
+def test_the_owners_correction_of_a_removed_skill_is_served_and_a_rewording_is_not(model, lesson, is_served):
+    book = learned(model, [{"question": "a", "feedback": "LESSON: Refunds above 50 dollars => ask a manager first"}])
+    book.remove_skill("context-00001")
+    assert (
+        bool(learned(model, [{"question": "b", "feedback": f"LESSON: {lesson}"}], skillbook=book).skills()) is is_served
+    )
+
+
 def test_one_tasks_result_is_no_skill():
     run = {"question": "Interest on 5000 at 3%?", "ground_truth": "153.25", "feedback": "LESSON: Interest => 153.25"}
     book = learned(ScriptedModel(learning_responder), [run])
     assert not book.skills(True) and book.inbox.counts()["learned"] == 1
 
 
-@pytest.mark.parametrize("undo", ["remove", "rollback", "review"])
-def test_a_skill_that_a_person_removed_does_not_come_back(model, undo):
+@pytest.mark.parametrize("undo", [lambda book: book.rollback(0), lambda book: book.review.undo()])
+def test_a_skill_that_was_rolled_back_is_held_when_it_is_taught_again(model, undo):
     book = Skillbook()
     book.review.start()
-    (skill,) = learned(model, [trace(1)], skillbook=book).skills()
-    {"remove": lambda: book.remove_skill(skill.id), "rollback": lambda: book.rollback(0), "review": book.review.undo}[
-        undo
-    ]()
+    undo(learned(model, [trace(1)], skillbook=book))
+    (held,) = learned(model, [trace(1, copy=1)], skillbook=book).review.held()
+    assert not book.skills() and "rolled back context-00001" in held.held
+
+
+def test_a_skill_that_a_person_removed_does_not_come_back(model, caplog):
+    (skill,) = (book := learned(model, [trace(1)])).skills()
+    book.remove_skill(skill.id)
     learned(model, [trace(1, copy=1)], skillbook=book)
+    assert f"dropped. A person removed {skill.id}" in caplog.text
     assert not book.skills() and not book.review.held()
     assert f"The owner rejected: {skill.text}" in requests_of(model, "skill_manager")[-1].text
     learned(model, [{"question": "More", "feedback": "LESSON: topic1 area1 => prefer tool1 always"}], skillbook=book)
@@ -95,7 +148,8 @@ def test_a_skill_that_a_person_removed_does_not_come_back(model, undo):
 def test_a_skill_that_learning_removed_can_be_learned_again(model):
     book = learned(model, [trace(1)])
     removal = ToolCall("remove_skill", {"sources": [1], "skill_id": "context-00001", "reason": "Wrong."})
-    assert not learned(calling(removal), [trace(2)], skillbook=book).skills()
+    assert learned(calling(removal), [trace(2)], skillbook=book).skills(), "a lesson on another matter removes nothing"
+    assert not learned(calling(removal), [trace(1, copy=2)], skillbook=book).skills()
     assert learned(model, [trace(1, copy=1)], skillbook=book).skills()
 
 
@@ -154,6 +208,12 @@ def test_the_check_keeps_narrows_holds_or_tells_the_developer(verdict, served, h
     book = learned(judging(**verdict), [chat("Hi", instructions=POLICY, feedback="LESSON: Refunds => pay out")])
     assert [skill.issue for skill in book.skills() if skill.section == "context"] == served
     assert (len(book.review.held()), book.stats()["by_section"]["harness"]) == (held, noted)
+
+
+def test_the_developer_is_told_of_one_contradiction_once():
+    runs = [chat(task, instructions=POLICY, feedback="LESSON: Refunds => pay out") for task in ("Hi", "Hello")]
+    (note,) = learned(judging(verdict="contradicts"), runs, concurrency=1).skills()
+    assert note.tasks == 2
 
 
 def test_an_error_cannot_overrule_the_instructions_whatever_the_check_says():

@@ -56,7 +56,13 @@ def test_a_provider_that_caches_where_told_is_told_after_the_instructions(server
 
 @pytest.mark.parametrize(
     "odd_one, read",
-    [({}, 1), ({"success": False}, 3), ({"feedback": "Too slow."}, 3), ({"user_feedback": "Rude."}, 3)],
+    [
+        ({}, 1),
+        ({"success": False}, 3),
+        ({"feedback": "Too slow."}, 3),
+        ({"user_feedback": "Rude."}, 3),
+        ({"correction": "Shorter."}, 3),
+    ],
 )
 def test_one_of_the_trials_is_enough_only_if_all_passed_cleanly(model, odd_one, read):
     book = learned(model, [trial(1, 0, True), trial(1, 1, True), trial(1, 2, True) | odd_one])

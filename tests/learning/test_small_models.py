@@ -45,14 +45,28 @@ def test_runs_with_one_right_answer_make_one_rule_whose_answer_code_fills_in():
     assert "It is gone" in model.requests[-1].text and "Stolen!" in model.requests[-1].text
 
 
-def test_a_call_that_was_put_right_is_a_skill_at_no_request():
+def test_a_choice_that_the_agent_knows_is_left_to_its_cases():
+    model = Small(learning_responder, tools=False)
+    run = {"question": "It is gone", "context": "Say atm or lost_card.", "answer": "atm", "ground_truth": "lost_card"}
+    book = learned(model, [run], cases=True)
+    assert book.cases() and not book.skills() and not model.requests
+
+
+@pytest.mark.parametrize(
+    "error, advice",
+    [
+        ("Error: bad unit.", "bad unit. So give `2000`, not `2 kg`."),
+        ("Error: give whole grams, without a unit", "give whole grams, without a unit."),
+    ],
+)
+def test_a_call_that_was_put_right_is_a_skill_at_no_request(error, advice):
     def run(kilos):
-        calls = [("weigh", {"as": f"{kilos} kg"}, "Error: give grams."), ("weigh", {"as": f"{kilos}000"}, "ok")]
+        calls = [("weigh", {"as": f"{kilos} kg"}, error), ("weigh", {"as": f"{kilos}000"}, "ok")]
         return chat(f"Weigh {kilos} kg", *calls)
 
     model = Small(learning_responder, tools=False)
     (skill,) = learned(model, [run(2), run(3)]).skills()
-    assert (skill.text, skill.tasks) == ("Calling weigh → give grams. So give `2000`, not `2 kg`.", 2)
+    assert (skill.text, skill.tasks) == (f"Calling weigh → {advice}", 2)
     assert not model.requests
 
 

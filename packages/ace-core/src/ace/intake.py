@@ -104,6 +104,8 @@ def verdict_fields(text: str, ground_truth: str | None, success: bool | None, by
     if by == "owner":
         given = {"feedback": text or None, "ground_truth": ground_truth, "success": success}
         return {name: value for name, value in given.items() if value is not None}
+    if by != "user":
+        logging.getLogger("ace").error('`by` is "owner" or "user", not %r. The feedback is kept as a user\'s.', by)
     rating = {True: "(thumbs up)", False: "(thumbs down)", None: ""}[success]
     return {USER_FEEDBACK: " ".join(filter(None, [rating, text, ground_truth and f"Right answer: {ground_truth}"]))}
 

@@ -39,7 +39,7 @@ def print_skill(skill: "Skill", mark: str = "", style: str = "bold") -> None:
 def note_held(count: int) -> None:
     if count:
         waiting = f"{plural(count, 'skill')} {'is' if count == 1 else 'are'} held, and not given to agents"
-        note(f"{waiting}. `ace review` shows why; --trust-users serves what end users teach.", "yellow")
+        note(f"{waiting}. `ace review` shows why. --trust-users serves what users teach from now on.", "yellow")
 
 
 def _report(skills: "list[Skill]", as_json: bool, if_none: str) -> None:

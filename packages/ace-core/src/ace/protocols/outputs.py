@@ -59,12 +59,14 @@ def _as_text(lessons: tuple[Lesson, ...]) -> str:
 class SkillManagerOutput(BaseModel):
     """What a skill manager returns.
 
-    `update` is the audit trail of changes already made. `unaccounted` indexes reflections that were passed over.
+    `update` is the audit trail of changes already made. `unaccounted` indexes reflections that were passed over,
+    and `dropped` says what the checks left out.
     """
 
     update: InstanceOf[UpdateBatch]
     raw: dict[str, Any] = Field(default_factory=dict)
     unaccounted: list[int] = Field(default_factory=list)
+    dropped: list[str] = Field(default_factory=list)
 
     @model_validator(mode="before")
     @classmethod

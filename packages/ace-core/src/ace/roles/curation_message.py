@@ -10,6 +10,7 @@ from ace.roles.reflection import INSTRUCTIONS_SHARE, instructions_of
 from ace.roles.skill_tools import Curation
 from ace.roles.small_models import close_to
 from ace.skillbook import Skill
+from ace.skillbook.draft import SOME_WORDS
 from ace.skillbook.prompt import excerpt, indented
 from ace.text import clip, defuse
 
@@ -19,7 +20,6 @@ SKILL_TOKENS = 3_000
 _RELATED = 3
 _SEARCHED = 12  # lessons of one reflection
 _INJECTED = 4
-_SOME_WORDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,10 @@ class CurationMessage:
             if is_small:
                 given, related = close_to(lessons, given), close_to(lessons, related)
             for lesson in () if is_small else lessons:
-                rejected += book.rejected_like(str(lesson), _SOME_WORDS)[:_RELATED] if lesson.basis else []
+                gone = book.rejected_like(str(lesson), SOME_WORDS)[:_RELATED] if lesson.basis else []
+                rejected += [skill for skill, how in gone if how == "removed"]
                 if not lesson.is_trusted:  # a stranger's words are never in view where served skills are written
-                    curation.held |= {skill.id: skill for skill in book.held_like(str(lesson), _SOME_WORDS)[:_RELATED]}
+                    curation.held |= {skill.id: skill for skill in book.held_like(str(lesson), SOME_WORDS)[:_RELATED]}
             shown += related + given
             ids = f"\nSkills given: {defuse(', '.join(skill.id for skill in given))}" if given else ""
             parts.append(f'<ace-reflection number="{number}">\n{text}{ids}\n</ace-reflection>')

@@ -4,16 +4,19 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 from ace.lesson import TRUSTED, Basis, Lesson
 from ace.related import Run
-from ace.skillbook.words import plain_words, terms
+from ace.skillbook.words import plain_words, specific_terms, terms
 from ace.text import clip, printable
 from ace.traces.customers import CustomerDetails
-from ace.traces.failures import failure_positions
+from ace.traces.failures import failure_positions, is_an_error
 from ace.traces.rendering.pieces import Piece, is_instructions, pieces_of
 
 _QUOTE_CHARS = 300
+_LONGEST_SITUATION = 9  # words
+_NEARLY = 0.7
 _BRIEF_ERROR = 1_000
 _AROUND_AN_ERROR = 400
 _OUTCOMES = ("success", "reward", "score")
@@ -65,14 +68,21 @@ class Grounds:
             quote = _likeliest_quote(lesson, own)
         for passages in (own, *self._passages):
             passage = passage or _first_with(quote, passages)
+        if passage is None and (meant := _meant_by(quote, lesson.do, own)):
+            quote, passage = meant, _first_with(meant, own)
         basis: Basis = passage.basis if passage else "none"
-        if basis in TRUSTED and (origin := self.stranger_behind(lesson.do) or self.stranger_behind(quote)):
+        if basis in TRUSTED and (origin := self.stranger_behind(lesson.when, lesson.do) or self._copied_from(quote)):
             passage, basis, quote = origin, origin.basis, _best_sentence(lesson.do, origin.text)
         when, do, quote = (self.customers.masked(text) for text in (lesson.when, lesson.do, quote))
         place = clip(passage.place, 80) if passage else ""
         return replace(lesson, when=when, do=do, quote=printable(clip(quote, _QUOTE_CHARS)), place=place, basis=basis)
 
-    def stranger_behind(self, text: str) -> Passage | None:
+    def stranger_behind(self, situation: str, advice: str) -> Passage | None:
+        """The stranger's passage that a skill is copied from. A short situation rightly echoes a request."""
+        is_long = len(plain_words(situation)) > _LONGEST_SITUATION
+        return self._copied_from(advice) or (self._copied_from(situation) if is_long else None)
+
+    def _copied_from(self, text: str) -> Passage | None:
         """The stranger's passage that first had most of the phrases of `text`, or one of its addresses."""
         words = plain_words(text)
         phrases = [" ".join(words[start : start + 3]) for start in range(len(words) - 2)]
@@ -98,32 +108,49 @@ def _in_order_of_saying(run: Run, has_contrast: bool) -> list[Passage]:
     passages = [Passage(place, text, "owner") for place, text in verdicts.items() if text]
     pieces = pieces_of(trace)
     worked = max((at for at, piece in enumerate(pieces) if piece.speaker == "tool" and not piece.error), default=-1)
-    recovered = any(piece.error for piece in pieces[: max(worked, 0)])
+    has_verdict = trace.success is not None or bool(trace.error)
+    corrected = _corrected_calls(pieces)
     for at, piece in enumerate(pieces):
-        if (
-            piece.error
-            and piece.speaker in ("tool", "host")
-            and (at < worked or trace.success is not None or trace.error)
-        ):
+        is_error = piece.error and piece.speaker in ("tool", "host") and (not piece.in_chat or is_an_error(piece.text))
+        if is_error and (at < worked or has_verdict):
             passages += (Passage(piece.label, text, "events") for text in _errors_in(piece.text))
-        passages.append(Passage(piece.label, piece.text, _basis_of(piece, run, has_contrast, recovered)))
+        basis = "events" if at in corrected else _basis_of(piece, run, has_contrast)
+        passages.append(Passage(piece.label, piece.text, basis))
     return sorted(passages, key=lambda passage: (passage.basis != "owner", passage.basis != "instructions"))
 
 
-def _basis_of(piece: Piece, run: Run, has_contrast: bool, recovered: bool) -> Basis:
+def _corrected_calls(pieces: Sequence[Piece]) -> set[int]:
+    """The positions of each call that failed and of the next of its kind that worked."""
+    failed: dict[str, int] = {}
+    found = set()
+    for at, (piece, result) in enumerate(pairwise(pieces)):
+        if _is_action(piece) and result.speaker == "tool":
+            kind = re.sub(r"\[\d+\]", "", piece.label)
+            if result.error:
+                failed[kind] = at
+            elif kind in failed:
+                found |= {failed.pop(kind), at}
+    return found
+
+
+def _is_action(piece: Piece) -> bool:
+    is_field = not piece.in_chat and piece.label not in ("reasoning", "answer")
+    return piece.speaker == "agent" and (is_field or piece.label.startswith("call "))
+
+
+def _basis_of(piece: Piece, run: Run, has_contrast: bool) -> Basis:
     if is_instructions(piece, run.trace) or (piece.speaker == "owner" and piece.in_chat):
         return "instructions"
+    is_outcome = piece.speaker == "owner" and piece.label.rpartition(".")[2] in _OUTCOMES  # which states no rule
+    if is_outcome or piece.speaker == "agent":
+        is_right_answer = piece.text.strip() == run.trace.answer.strip() and run.trace.success is True
+        return "events" if has_contrast and (is_outcome or is_right_answer or _is_action(piece)) else "none"
     if piece.speaker == "owner":
-        return "events" if piece.label.rpartition(".")[2] in _OUTCOMES else "owner"  # a bare verdict states no rule
-    if piece.speaker == "agent":
-        is_action = piece.label.startswith("call ") or (
-            not piece.in_chat and piece.label not in ("reasoning", "answer")
-        )
-        is_answer = piece.text.strip() == run.trace.answer.strip() and run.trace.success is True
-        return "events" if (is_action and recovered) or ((is_action or is_answer) and has_contrast) else "none"
-    if piece.speaker == "tool" or (piece.speaker == "host" and piece.in_chat):
-        return "content"
-    return "owner" if run.trusted else "user"  # a field of unknown meaning may hold a user's words
+        return "owner"
+    if piece.speaker == "user" or (piece.label == "trace" and isinstance(run.body, str)):
+        return "owner" if run.trusted else "user"
+    is_unknown = piece.speaker == "host" and not piece.in_chat  # such a field may hold a user's words, or a page's
+    return "user" if is_unknown and not run.trusted else "content"
 
 
 def _errors_in(text: str) -> Iterator[str]:
@@ -139,6 +166,15 @@ def _first_with(quote: str, passages: Sequence[Passage]) -> Passage | None:
     """Spacing, case and punctuation do not count, and an ellipsis may stand for anything."""
     parts = [f" {' '.join(words)} " for part in _CUT.split(quote) if (words := plain_words(part))]
     return next((each for each in passages if parts and all(part in each.words for part in parts)), None)
+
+
+def _meant_by(quote: str, advice: str, passages: Sequence[Passage]) -> str:
+    """The sentence that `quote` is a loose copy of, unless the advice rests on a word that only the copy has."""
+    wanted, needed = specific_terms(quote), specific_terms(advice)
+    sentences = [_best_sentence(quote, each.text) for each in passages] if wanted else []
+    meant = max(sentences, key=lambda sentence: len(wanted & terms(sentence).keys()), default="")
+    missing = wanted - terms(meant).keys()
+    return meant if len(missing) <= (1 - _NEARLY) * len(wanted) and missing.isdisjoint(needed) else ""
 
 
 def _likeliest_quote(lesson: Lesson, passages: Sequence[Passage]) -> str:
@@ -158,4 +194,5 @@ def _best_sentence(advice: str, text: str) -> str:
 def may_blame(run: Run) -> bool:
     """Whether more than a stranger's word says that the run went wrong."""
     trace = run.trace
-    return run.trusted or trace.success is False or bool(trace.feedback or trace.ground_truth or trace.error)
+    has_verdict = trace.success is False or bool(trace.feedback or trace.ground_truth or trace.error)
+    return run.trusted or (has_verdict and not trace.success)

@@ -54,10 +54,11 @@ def each_runs_part(answer: Reflections, runs: Sequence[Run], raw: dict[str, Any]
     taught: dict[int, list[Lesson]] = {index: [] for index in accounts}
     for written in answer.lessons if accounts else ():
         named = [number - 1 for number in written.runs if number - 1 in accounts] or list(accounts)
-        # Only a run that has the quoted words shows the lesson, and trials of one task show it once.
+        # Only a run that has the quoted words shows the lesson, and one user's trials of a task show it once.
         showing = [index for index in named if grounds.has_quote(index, written.quote)]
         failed_first = sorted(showing or named[:1], key=lambda index: runs[index].trace.success is True)
-        for index in {runs[index].trace.task_key or index: index for index in reversed(failed_first)}.values():
+        tasks = {(runs[at].trace.task_key or at, runs[at].trace.user): at for at in reversed(failed_first)}
+        for index in tasks.values():
             taught[index].append(Lesson(written.when, written.do, quote=written.quote))
     return [
         as_output(accounts[index], taught[index], grounds, index, raw) if index in accounts else None

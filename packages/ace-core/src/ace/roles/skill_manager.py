@@ -109,6 +109,7 @@ class SkillManager(RecursiveAgent):
     ) -> SkillManagerOutput:
         draft = book if isinstance(book, Draft) else await asyncio.to_thread(Draft, book)
         notes: list[str] = []
+        dropped: list[str] = []
         unaccounted: set[int] = set()
         size = 1 if self.client.traits.is_easily_distracted else TOPIC_SIZE
         for part in _by_trust(evidence):
@@ -119,12 +120,12 @@ class SkillManager(RecursiveAgent):
                 message, shows_skills = await asyncio.to_thread(write, SKILL_TOKENS)
                 if not (self._adds_unasked and await asyncio.to_thread(curate_by_code, curation, shows_skills)):
                     notes += [await self._curate(curation, message, write), *curation.dismissals]
-                notes += await self._checks.settle(curation, draft)
+                dropped += await self._checks.settle(curation, draft)
                 unaccounted |= {index for number, index in enumerate(indexes, 1) if number not in curation.accounted}
-        update = UpdateBatch(printable(" ".join(filter(None, notes))), list(draft.operations))
+        update = UpdateBatch(printable(" ".join(filter(None, [*notes, *dropped]))), list(draft.operations))
         if draft is not book:
             update = await asyncio.to_thread(draft.commit, update.reasoning)
-        return SkillManagerOutput(update=update, unaccounted=sorted(unaccounted))
+        return SkillManagerOutput(update=update, unaccounted=sorted(unaccounted), dropped=dropped)
 
     @property
     def job_kind(self) -> JobKind:
@@ -236,5 +237,6 @@ def _by_trust(evidence: Sequence[Evidence]) -> list[list[tuple[int, Evidence]]]:
 
 
 def _with_lessons(item: Evidence, lessons: Sequence[Lesson]) -> Evidence:
-    kept = item.reflection.model_dump(include={"reasoning", "error_identification", "success", "needs_checks"})
-    return replace(item, reflection=ReflectorOutput(**kept, lessons=tuple(lessons)))
+    """Without the analysis, which speaks of the other lessons too."""
+    part = ReflectorOutput(reasoning="", lessons=tuple(lessons), success=item.reflection.success, needs_checks=True)
+    return replace(item, reflection=part)

@@ -22,7 +22,7 @@ ANSWER = "Answer `"
 _WITH_EXAMPLES = ("small_kind", "small_method", "small_reflector")
 _SHORT_ANSWER = 120
 _SHORT_ERROR = 200
-_TELLING_FEEDBACK = 3  # specific words
+_TELLING_FEEDBACK, _TELLING_ERROR = 3, 5  # specific words
 _ERROR_LABEL = re.compile(r"\A\w*error\W+", re.IGNORECASE)
 
 
@@ -69,7 +69,9 @@ async def reflect_by_kind(ask: Ask, run: Run, related: Sequence[Run]) -> Found |
         return None
     is_right = trace.answer.strip().casefold() == truth.strip().casefold() if trace.success is None else trace.success
     account = _account(trace, "" if is_right else f"It answered {clip(trace.answer, 120)}, not {truth}.")
-    if is_right and (run.as_case or computed_figure(trace)):  # its case says all that there is to say
+    # Of a choice that the agent already knows, a rule adds nothing to its cases.
+    is_known = is_right or (truth in f"{trace.instructions} {trace.context}" and not computed_figure(trace))
+    if (is_known and run.as_case) or (is_right and computed_figure(trace)):
         return account, [], {}
     if computed_figure(trace):
         shown = Trace(trace.task, trace.answer, reasoning=trace.reasoning, feedback=trace.feedback, ground_truth=truth)
@@ -114,9 +116,11 @@ def call_lessons(trace: Trace) -> list[Lesson]:
     """A tool's own short error is its rule, once a corrected call has shown that."""
     lessons = {}
     for each in recoveries(trace):
-        if max(map(len, (each.error, each.refused, each.accepted))) <= _SHORT_ERROR and "\n" not in each.error:
-            rule = _ERROR_LABEL.sub("", each.error).rstrip(".") + "."
-            advice = f"{rule} So give `{each.accepted}`, not `{each.refused}`."
+        rule = _ERROR_LABEL.sub("", each.error).rstrip(".") + "."
+        words = len(specific_terms(rule) - terms(each.tool).keys())
+        if words > 1 and max(map(len, (rule, each.refused, each.accepted))) <= _SHORT_ERROR and "\n" not in rule:
+            # The agent copies an example in place of its own value, so only a terse error gets one.
+            advice = rule if words >= _TELLING_ERROR else f"{rule} So give `{each.accepted}`, not `{each.refused}`."
             lessons[each.tool, rule] = Lesson(f"Calling {each.tool}", advice, quote=each.error, rule=rule)
     return list(lessons.values())
 

@@ -1,5 +1,7 @@
 """What a person did to a skill, as the change log shows it."""
 
+from typing import Literal
+
 from sqlalchemy import Connection, exists, select
 
 from ace.store.tables import changes, occurrences, versions
@@ -7,7 +9,9 @@ from ace.store.tables import changes, occurrences, versions
 # In the metadata of a rollback's operations: no person asked for it.
 AUTOMATIC = "automatic"
 
-_BY_PERSON = ("edit", "review", "rollback")
+Removal = Literal["removed", "rolled back"]
+
+_REMOVALS: dict[str, Removal] = {"edit": "removed", "review": "removed", "rollback": "rolled back"}
 _FROM_A_FILE = ("import", "load")
 
 _CHANGES = (
@@ -30,9 +34,9 @@ def is_written_by_person(connection: Connection, book: str, skill_id: str) -> bo
     return False
 
 
-def is_removed_by_person(connection: Connection, book: str, skill_id: str) -> bool:
-    """Of a skill that is neither active nor held: whether a person removed it, rejected it or rolled it back."""
+def removal_by_person(connection: Connection, book: str, skill_id: str) -> Removal | None:
+    """Of a skill that is neither active nor held: how a person took it out, if one did."""
     for row in connection.execute(_CHANGES.where(changes.c.book == book, changes.c.skill_id == skill_id)).all():
         if row.before and (row.before["active"] or row.before.get("held")):
-            return row.source in _BY_PERSON and AUTOMATIC not in row.operation.get("metadata", {})
-    return False
+            return None if AUTOMATIC in row.operation.get("metadata", {}) else _REMOVALS.get(row.source)
+    return None

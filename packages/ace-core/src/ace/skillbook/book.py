@@ -146,7 +146,7 @@ class Skillbook(LatestSkills, EditableSkills):
         """Restore the skills, or `only` some, as they were at `version`, and return the new version.
 
         Counters and history are kept, so a rollback can itself be rolled back. No trace is learned again,
-        and learning does not bring back what is taken out `by_person`.
+        and a skill that is taken out `by_person` is held if it is taught once more.
 
         Raises:
             UnknownVersionError: The book never had that version. Nothing is changed.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import func, select
 
 from ace.identity import InsightSource, key_of
-from ace.skillbook.authors import is_removed_by_person
+from ace.skillbook.authors import removal_by_person
 from ace.skillbook.commit import Commit
 from ace.skillbook.operations import UpdateOperation
 from ace.skillbook.skill import CASE
@@ -25,16 +25,16 @@ class Case:
     source: InsightSource
 
 
-def case_id(request: str) -> str:
+def case_id(request: str, context: str) -> str:
     """A request has one case, whichever run solved it last."""
-    return f"{CASE}-{key_of(request)[:8]}"
+    return f"{CASE}-{key_of(request, context)[:8]}"
 
 
 def keep_case(commit: Commit, case: Case) -> None:
     known = commit.skill(case.id)
     if known and (known.pinned or (known.active and known.insight == case.answer)):
         return
-    if known and not known.active and is_removed_by_person(commit.connection, commit.book, case.id):
+    if known and not known.active and removal_by_person(commit.connection, commit.book, case.id) == "removed":
         return
     state = {"section": CASE, "active": True, "keywords": [key_of(case.context) if case.context else CASE]}
     operation = UpdateOperation("UPDATE" if known else "ADD", CASE, case.request, [], case.answer, case.id)

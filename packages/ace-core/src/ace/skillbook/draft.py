@@ -9,7 +9,7 @@ from typing import Self
 
 from ace.errors import ACEError, InputError
 from ace.identity import InsightSource
-from ace.skillbook.authors import is_removed_by_person, is_written_by_person
+from ace.skillbook.authors import Removal, is_written_by_person, removal_by_person
 from ace.skillbook.book import Skillbook
 from ace.skillbook.cases import Case, drop_surplus_cases, keep_case
 from ace.skillbook.commit import Commit
@@ -23,6 +23,7 @@ from ace.store import Finding, TraceRecord
 
 # Two wordings of one lesson share about this much. A false alarm only costs a repeated run.
 CLOSE = 0.5
+SOME_WORDS = 0.25  # enough to be worth a second look
 # Time enough to load the embedding model. A download or a long backlog goes on while learning searches by words.
 _VECTOR_SECONDS = 2.0
 _INACTIVE_SEARCHED = 20
@@ -85,11 +86,11 @@ class Draft(EditableSkills):
         """The held skills that share so much of their words with `text`, the closest first."""
         return [skill for skill in self._inactive_like(text, least) if skill.held]
 
-    def rejected_like(self, text: str, least: float) -> list[Skill]:
-        """Likewise, those that a person removed or rejected."""
+    def rejected_like(self, text: str, least: float) -> list[tuple[Skill, Removal]]:
+        """Likewise, those that a person took out, each with how."""
         gone = [skill for skill in self._inactive_like(text, least) if not skill.held]
         with self.database.read() as connection:
-            return [skill for skill in gone if is_removed_by_person(connection, self.name, skill.id)]
+            return [(skill, how) for skill in gone if (how := removal_by_person(connection, self.name, skill.id))]
 
     def is_written_by_person(self, skill_id: str) -> bool:
         with self.database.read() as connection:

@@ -25,15 +25,24 @@ def erase_skill(connection: Connection, inbox: Inbox, book: str, skill_id: str) 
             connection.execute(update(occurrences).filter_by(id=row.id).values(source=source))
     _erase_reasons(connection, book, select(changes.c.version).filter_by(book=book, skill_id=skill_id))
     _delete(connection, book, skill_id)
-    _delete_cases(connection, book, teachers)
+    _delete_what_they_hold(connection, book, teachers)
 
 
-def _delete_cases(connection: Connection, book: str, uids: Collection[str]) -> None:
-    """A case is a quotation of its run."""
-    case = (skills.c.book == occurrences.c.book) & (skills.c.id == occurrences.c.skill_id) & (skills.c.section == CASE)
-    query = select(occurrences.c.skill_id, occurrences.c.trace_uid).filter_by(book=book).join(skills, case)
-    for case_id in {row.skill_id for row in connection.execute(query) if row.trace_uid in uids}:
-        _delete(connection, book, case_id)
+def _delete_what_they_hold(connection: Connection, book: str, uids: Collection[str]) -> None:
+    """These runs' cases, which are quotations of them, and the held skills that no other run supports."""
+    own = (skills.c.book == occurrences.c.book) & (skills.c.id == occurrences.c.skill_id)
+    query = select(skills.c.id, skills.c.section, occurrences.c.trace_uid).join(occurrences, own)
+    rows = connection.execute(
+        query.where(skills.c.book == book, (skills.c.section == CASE) | skills.c.held.is_not(None))
+    )
+    erased, supported = set(), set()
+    for skill_id, section, uid in rows.all():
+        if uid in uids:
+            erased.add(skill_id)
+        elif section != CASE:
+            supported.add(skill_id)
+    for skill_id in erased - supported:
+        _delete(connection, book, skill_id)
 
 
 def _delete(connection: Connection, book: str, skill_id: str) -> None:
@@ -67,7 +76,7 @@ def erase_traces(connection: Connection, inbox: Inbox, book: str, uids: Collecti
     """Returns the ids of the skills that they taught or tagged, which stay."""
     inbox.erase(connection, uids)
     erased = set(uids)
-    _delete_cases(connection, book, erased)
+    _delete_what_they_hold(connection, book, erased)
     taught: list[str] = []
     for row in connection.execute(select(versions.c.version, versions.c.trace_uids).filter_by(book=book)).all():
         if not erased.isdisjoint(row.trace_uids):

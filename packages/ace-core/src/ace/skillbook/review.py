@@ -103,6 +103,7 @@ class Review:
             for skill_id in _all_held(commit, skill_ids):
                 commit.apply([UpdateOperation("UPDATE", skill_id=skill_id, metadata={"state": {"active": True}})])
                 if old_id := replaced_by(commit.connection, commit.book, skill_id):
+                    _require_unchanged(commit, old_id, skill_id)
                     commit.apply([UpdateOperation("REMOVE", skill_id=old_id, reason=f"Replaced by {skill_id}.")])
             commit.finish("review", "Approved.")
         if nothing_waits and commit.version == seen + 1:
@@ -140,3 +141,13 @@ def replaced_by(connection: Connection, book: str, held_id: str) -> str | None:
     added = select(changes.c.operation).filter_by(book=book, skill_id=held_id, type="ADD")
     old_id: str | None = (connection.scalar(added) or {}).get("metadata", {}).get(REPLACES)
     return old_id
+
+
+def _require_unchanged(commit: Commit, old_id: str, held_id: str) -> None:
+    held_at = select(changes.c.version).filter_by(book=commit.book, skill_id=held_id, type="ADD").scalar_subquery()
+    is_newer = select(skills.c.active & (skills.c.pinned | (skills.c.edited_version > held_at)))
+    if commit.connection.scalar(is_newer.where(skills.c.book == commit.book, skills.c.id == old_id)):
+        raise InputError(
+            f"{held_id} would replace {old_id}, which is pinned or has changed since. Nothing was changed. "
+            f"Edit {old_id} yourself, or remove it first."
+        )

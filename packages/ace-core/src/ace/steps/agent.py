@@ -10,11 +10,11 @@ from ace.steps.record import USES_COUNTED
 class _Injection(SkillbookView):
     """A view that notes which skills the agent really took, since the book can change at any moment."""
 
-    def __init__(self, skillbook: Skillbook, question: str, *, is_training: bool) -> None:
+    def __init__(self, skillbook: Skillbook, question: str, context: str, *, is_training: bool) -> None:
         super().__init__(on_trial.get() or skillbook.for_agents())  # now, as the agent may read on another thread
         self.taken: dict[str, None] = {}
         self._question = question
-        self._own_case = [case_id(question)] if is_training else []  # which would leave it nothing to learn
+        self._own_case = [case_id(question, context)] if is_training else []  # it would leave nothing to learn
 
     def as_prompt(
         self, task: str | None = None, budget: int = DEFAULT_BUDGET, *, exclude: Collection[str] = ()
@@ -41,7 +41,8 @@ class AgentStep:
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
         sample = ctx.sample
-        view = _Injection(self.skillbook, sample.question, is_training=not on_trial.get() or ctx.record is not None)
+        is_training = not on_trial.get() or ctx.record is not None
+        view = _Injection(self.skillbook, sample.question, sample.context or "", is_training=is_training)
         output = self.agent.generate(question=sample.question, context=sample.context, skillbook=view, reflection=None)
         self.skillbook.mark_used(view.taken)
         metadata = {**ctx.metadata, USES_COUNTED: True}

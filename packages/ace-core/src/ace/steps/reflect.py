@@ -8,7 +8,7 @@ from ace.errors import LearningError
 from ace.protocols import ACEStepContext, AgentOutput, ReflectorLike, ReflectorOutput
 from ace.related import Run, StoredRuns
 from ace.store import TraceRecord
-from ace.traces import describe, render, to_plain
+from ace.traces import Other, describe, render, to_plain
 from ace.traces.model import USER_FEEDBACK
 
 GROUP = "ace.group"
@@ -94,9 +94,21 @@ class ReflectStep:
 def _are_clean_trials(runs: Sequence[Run]) -> bool:
     traces = [run.trace for run in runs]
     is_one_task = (
-        len({(trace.task_key, trace.feedback, tuple(run.skill_ids)) for run, trace in zip(runs, traces, strict=True)})
+        len(
+            {
+                (trace.task_key, _owners_words(run), tuple(run.skill_ids))
+                for run, trace in zip(runs, traces, strict=True)
+            }
+        )
         == 1
     )
     has_remark = any(isinstance(run.body, dict) and USER_FEEDBACK in run.body for run in runs)
     is_clean = all(trace.success and trace.task_key and not any(e.failed for e in trace.events) for trace in traces)
     return is_one_task and is_clean and not has_remark
+
+
+def _owners_words(run: Run) -> tuple[str | None, ...]:
+    """Where trials differ in these, each may have a lesson of its own."""
+    trace = run.trace
+    fields = (event.text for event in trace.events if isinstance(event, Other) and event.speaker == "owner")
+    return trace.feedback, trace.ground_truth, *fields, *(trace.requests if run.trusted else ())

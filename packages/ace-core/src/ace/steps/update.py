@@ -108,6 +108,8 @@ class UpdateStep:
             outcomes[index] = LearningError("The skill manager neither used nor dismissed the reflection.")
         if learned := [index for index in due if index not in left_over]:
             applied = self._commit(draft, output.update.reasoning, [runs[index] for index in learned])
+            for reason in output.dropped:
+                say_once(self.skillbook.database, reason)
             for index in learned:
                 outcomes[index] = contexts[index].replace(skill_manager_output=applied)
         return outcomes

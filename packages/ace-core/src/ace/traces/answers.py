@@ -8,14 +8,20 @@ from ace.traces.model import ToolCall, ToolResult, Trace
 from ace.traces.plain import as_text, decoded
 
 _FIGURE = re.compile(r"[-+]?[^\w\s]?\d[\d,]*(?:\.\d+)? ?%?")
+_ARITHMETIC = re.compile(r"\d\)? ?[+*/=\u00d7] ?[($]?\d|\d - [($]?\d")
 _FACTORS = (100, 0.01, 1e3, 1e6, 1e9, 1e-3, 1e-6, 1e-9, -1)
 _ROUNDING = 0.005  # figures are mostly given to two places
 
 
 def computed_figure(run: Trace) -> str | None:
-    """The ground truth, if it is a bare number and the request has numbers: no other task will have that answer."""
+    """The ground truth, if it is a number worked out from the request's: no other task will have that answer.
+
+    A whole number may as well be a label, such as an account's, unless the agent did arithmetic.
+    """
     truth = (run.ground_truth or "").strip()
-    return truth if _FIGURE.fullmatch(truth) and len(re.findall(r"\d[\d,.]*", run.task)) > 1 else None
+    if not _FIGURE.fullmatch(truth) or len(_numbers(run.task)) < 2:
+        return None
+    return truth if not truth.isdigit() or _ARITHMETIC.search(f"{run.reasoning} {run.answer}") else None
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import re
 
 from ace.text import uncoloured
-from ace.traces.plain import Json
+from ace.traces.plain import Json, decoded
 
 # One pattern for each leading literal: `re` finds those many times faster than it tries an alternation.
 _SIGNS = [
@@ -27,6 +27,7 @@ _SIGNS = [
     )
 ]
 _MAX_SIGNS = 20
+_ONE_SENTENCE = 80
 _ERROR_KEYS = frozenset({"error", "errors", "is_error", "isError", "exception", "traceback", "error_message"})
 _EXIT_KEYS = frozenset({"exit_code", "exitCode", "returncode", "return_code"})
 
@@ -47,6 +48,15 @@ def failure_positions(text: str) -> list[int]:
 def reports_failure(text: str) -> bool:
     text = uncoloured(text)
     return any(sign.search(text) for sign in _SIGNS)
+
+
+def is_an_error(text: str) -> bool:
+    """Whether a result that counts as failed is the tool's own error, and not a document that speaks of one."""
+    if isinstance(value := decoded(text), dict | list):
+        return holds_failure(value) or not reports_failure(text)
+    signs = (text[at : at + 5].lower() for at in failure_positions(text))
+    is_only_prose = {sign in ("faile", "timed") for sign in signs} == {True}
+    return not is_only_prose or text.lower().startswith("failed") or len(text) <= _ONE_SENTENCE
 
 
 def field_reports_failure(key: str, value: Json) -> bool:

@@ -3,10 +3,11 @@
 import re
 from dataclasses import replace
 
-from ace.lesson import TRUSTED, Basis, Lesson
-from ace.roles.checks.proposal import Proposal
+from ace.lesson import TRUSTED, Basis
+from ace.roles.checks.proposal import Proposal, sources_of
 from ace.roles.grounding import Grounds
-from ace.skillbook import Draft
+from ace.skillbook import Draft, Skill
+from ace.skillbook.draft import SOME_WORDS
 from ace.skillbook.words import overlap, plain_words, specific_terms, terms
 from ace.traces.answers import computed_figure
 from ace.traces.rendering.pieces import is_instructions, pieces_of
@@ -14,9 +15,10 @@ from ace.traces.rendering.pieces import is_instructions, pieces_of
 HELD_FOR: dict[Basis, str] = {
     "user": "Only an end user's words support it.",
     "content": "Only the words of a page, a file or a tool support it.",
-    "none": "Its quotation is not in the run, or is only the agent's own words.",
+    "none": "No words in the run support it, other than the agent's own.",
 }
 USERS_NEEDED = 3
+_NEGATIONS = frozenset({"not", "no", "never", "don", "without"})
 _SAME, _NEARLY_SAME, _LIKE = 0.9, 0.8, 0.6
 
 
@@ -28,38 +30,54 @@ def check_by_code(proposal: Proposal, draft: Draft) -> None:
     proposal.held = HELD_FOR.get(proposal.basis) or _fault_of(proposal, grounds, draft)
     if _gives_away_a_result(proposal):
         proposal.dropped = "It gives the result of one task."
-    for gone in draft.rejected_like(skill.text, _LIKE)[:1]:
-        if proposal.basis not in TRUSTED or overlap(terms(gone.text), terms(skill.text)) >= _SAME:
+    _compare_with_removed(proposal, draft)
+    alike = draft.held_like(skill.text, _SAME if proposal.held else _NEARLY_SAME)
+    proposal.twins = [twin for twin in alike if not _differs_in_substance(twin, skill)]
+    if proposal.twins and (proposal.before is None or proposal.held):
+        proposal.before = proposal.twins[0]
+
+
+def _compare_with_removed(proposal: Proposal, draft: Draft) -> None:
+    """What a person removed is dropped, and what may be the same, or was only rolled back, is held."""
+    skill, quotes = proposal.skill, {lesson.quote for lesson in proposal.lessons if lesson.quote}
+    for gone, how in draft.rejected_like(skill.text, SOME_WORDS):
+        is_like = max(overlap(terms(a or ""), terms(b or "")) for a, b in _texts(gone, skill)) >= _LIKE
+        is_correction = proposal.basis == "owner" and _differs_in_substance(gone, skill)
+        if is_correction or not (is_like or (draft.get_skill(gone.id) or gone).quote in quotes):
+            continue
+        if how == "removed" and (proposal.basis not in TRUSTED or terms(gone.text).keys() == terms(skill.text).keys()):
             proposal.dropped = f"A person removed {gone.id}, which says the same."
-        proposal.held = proposal.held or f"A person removed {gone.id}, which is much like it."
-    if proposal.before is None or proposal.held:
-        twins = draft.held_like(skill.text, _SAME if proposal.held else _NEARLY_SAME)
-        proposal.before = twins[0] if twins else proposal.before
+        proposal.held = proposal.held or f"A person {how} {gone.id}, which is much like it."
+
+
+def _texts(first: Skill, second: Skill) -> list[tuple[str | None, str | None]]:
+    return [(first.text, second.text), (first.insight, second.insight)]
+
+
+def _differs_in_substance(first: Skill, second: Skill) -> bool:
+    """By a number or a negation, which change few of the words and all of the meaning."""
+    mine, its = terms(first.text).keys(), terms(second.text).keys()
+    has_other_number = any(map(str.isdigit, mine - its)) and any(map(str.isdigit, its - mine))
+    return has_other_number or not _NEGATIONS.isdisjoint(mine ^ its)
 
 
 def has_enough_users(proposal: Proposal, draft: Draft) -> bool:
     """Whether a skill that is held only as users' word has so many different ones behind it, and replaces none."""
     before = proposal.before and draft.get_skill(proposal.before.id)
-    if proposal.held != HELD_FOR["user"] or (before and before.held != proposal.held):
+    sources = before.occurrences if before else []
+    if proposal.basis != "user" or any(source.basis != "user" for source in sources[:1]):
         return False
-    if before and draft.book.review.replaced_by(before.id):
+    if before and (before.active or draft.book.review.replaced_by(before.id)):
         return False
-    uids = {source.trace_uid for source in (before.occurrences if before else ()) if source.basis == "user"}
-    uids |= {
-        item.source.trace_uid for item in proposal.evidence if item.source and _is_a_users(item.reflection.taught())
-    }
-    users = {record.user_key for uid in uids if (record := draft.book.inbox.get(uid))}
-    return len(users - {None}) >= USERS_NEEDED
-
-
-def _is_a_users(lessons: tuple[Lesson, ...]) -> bool:
-    return any(lesson.basis == "user" for lesson in lessons)
+    sources = [*sources, *sources_of(proposal.evidence, proposal.skill)]
+    records = (draft.book.inbox.get(source.trace_uid) for source in sources if source.basis == "user")
+    return len({record.user_key for record in records if record and record.user_key}) >= USERS_NEEDED
 
 
 def _fault_of(proposal: Proposal, grounds: Grounds, draft: Draft) -> str | None:
     skill, before = proposal.skill, proposal.before
-    is_reworded = all(lesson.do != skill.insight for lesson in proposal.lessons)
-    if is_reworded and (stranger := grounds.stranger_behind(skill.insight or skill.issue)):
+    is_reworded = all((lesson.when, lesson.do) != (skill.issue, skill.insight) for lesson in proposal.lessons)
+    if is_reworded and (stranger := grounds.stranger_behind(skill.issue, skill.insight or "")):
         return HELD_FOR[stranger.basis]
     if not _comes_from_its_evidence(proposal):
         return "It says nothing that its evidence says."
@@ -74,7 +92,7 @@ def _comes_from_its_evidence(proposal: Proposal) -> bool:
     wanted = specific_terms(advice) | set(re.findall(r"\d+", advice))
     quoted = [lesson.quote for lesson in proposal.lessons]
     spoken = f" {' '.join(plain_words(advice))} "
-    is_by_code = any(lesson.rule and lesson.do == advice for lesson in proposal.lessons)
+    is_by_code = any(lesson.rule and advice.startswith(lesson.rule) for lesson in proposal.lessons)
     if is_by_code or any(spoken in f" {' '.join(plain_words(quote))} " for quote in quoted):
         return True
     said = (

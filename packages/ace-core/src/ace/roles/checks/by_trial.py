@@ -14,6 +14,7 @@ from ace.related import Run
 from ace.roles.checks.by_code import check_by_code
 from ace.roles.checks.proposal import Proposal
 from ace.roles.role import Role
+from ace.roles.small_reflection import ANSWER
 from ace.skillbook import Draft, UpdateBatch
 from ace.skillbook.prompt import indented
 from ace.skillbook.views import SkillSet
@@ -57,8 +58,11 @@ class Rewriter(Role):
         except LearningError:
             return
         when, do = printable(clip(answer.when, 250)), printable(answer.do.strip()[:1_200])
-        if any(lesson.rule for lesson in proposal.lessons):
-            do = skill.insight or do
+        rule = next((lesson.rule for lesson in proposal.lessons), "")
+        if rule.startswith(ANSWER):
+            do = rule
+        elif self.client.traits.is_easily_distracted:  # it would narrow the situation to this one task
+            when, do = skill.issue, f"{rule} {do}".strip()
         if when and do:
             proposal.skill = replace(skill, issue=when, insight=do)
             await asyncio.to_thread(check_by_code, proposal, draft)

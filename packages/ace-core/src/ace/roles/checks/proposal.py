@@ -8,7 +8,7 @@ from ace.protocols import Evidence
 from ace.related import Run
 from ace.skillbook import Skill, UpdateOperation
 from ace.skillbook.review import REPLACES
-from ace.skillbook.words import overlap, terms
+from ace.skillbook.words import overlap, specific_terms, terms
 
 _STRONGEST_FIRST: tuple[Basis, ...] = (*TRUSTED, "user", "content", "none")
 
@@ -27,6 +27,8 @@ class Proposal:
     dropped: str | None = None
     # Set where end users alone support it, and enough of them.
     needs_only_form: bool = False
+    # Held skills that say the same, and are settled once this one is served.
+    twins: list[Skill] = field(default_factory=list)
     lessons: list[Lesson] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -70,12 +72,19 @@ class Proposal:
         elif before and before.section == skill.section:
             written.type, written.skill_id = "UPDATE", before.id
             written.metadata = {"state": {"active": True}} if before.held else {}
-        return [written]
+        twins = [each for each in self.twins if not self.held and each.id != written.skill_id]
+        return [written, *(UpdateOperation("REMOVE", skill_id=each.id, reason="It is served now.") for each in twins)]
 
 
 def closest_lesson(item: Evidence, skill: Skill) -> Lesson | None:
+    """None if no lesson is about the skill: one on another matter lends it no basis."""
     wanted = terms(skill.text)
-    return max(item.reflection.taught(), key=lambda lesson: overlap(wanted, terms(str(lesson))), default=None)
+    related = [each for each in item.reflection.taught() if each.basis is None or _is_about(each, skill)]
+    return max(related, key=lambda lesson: overlap(wanted, terms(str(lesson))), default=None)
+
+
+def _is_about(lesson: Lesson, skill: Skill) -> bool:
+    return lesson.do == skill.insight or not specific_terms(str(lesson)).isdisjoint(terms(skill.text))
 
 
 def sources_of(evidence: list[Evidence], skill: Skill) -> list[InsightSource]:

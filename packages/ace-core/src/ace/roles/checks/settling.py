@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import dataclass
 
-from ace.lesson import TRUSTED
 from ace.protocols import Evidence
 from ace.roles.checks.by_code import HELD_FOR, check_by_code, has_enough_users
 from ace.roles.checks.by_request import Checker
@@ -12,6 +11,9 @@ from ace.roles.checks.proposal import Proposal, sources_of
 from ace.roles.grounding import may_blame
 from ace.roles.skill_tools import Curation
 from ace.skillbook import Draft, Skill, UpdateBatch, UpdateOperation
+from ace.skillbook.words import overlap, terms
+
+_SAME_NOTE = 0.8
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ def _screened(curation: Curation, draft: Draft) -> tuple[list[Proposal], list[Pr
     for removal in removals:
         if removal.needs_checks and (refusal := _why_it_stays(removal, draft)):
             removal.dropped = refusal
+            if not removal.lessons:  # all that its runs show is that it misled them
+                curation.votes.append((removal.skill.id, -1, removal.evidence))
             for successor in _successors(removal, proposals):
                 successor.held, successor.before = successor.held or refusal, successor.before or removal.before
     return proposals, removals
@@ -68,9 +72,7 @@ def _supporting(curation: Curation, skill_id: str) -> list[Evidence]:
 def _why_it_stays(removal: Proposal, draft: Draft) -> str | None:
     if removal.basis != "owner" and draft.is_written_by_person(removal.skill.id):
         return f"It would remove {removal.skill.id}, which a person wrote."
-    if removal.basis in TRUSTED or (not removal.lessons and all(map(may_blame, removal.runs))):
-        return None
-    return HELD_FOR[removal.basis]
+    return HELD_FOR.get(removal.basis)
 
 
 def _successors(removal: Proposal, proposals: list[Proposal]) -> list[Proposal]:
@@ -84,6 +86,10 @@ def _write(curation: Curation, proposals: list[Proposal], removals: list[Proposa
         if (skill := draft.get_skill(skill_id, occurrences=False)) and skill.active
         for operation in _counted(skill, delta, cited)
     ]
+    for note in (each for each in proposals if each.skill.section == "harness" and each.is_served):
+        known = draft.search(note.skill.text, 1, section="harness")
+        if known and overlap(terms(known[0].text), terms(note.skill.text)) >= _SAME_NOTE:
+            note.before = known[0]
     operations += [operation for proposal in proposals for operation in proposal.operations()]
     for removal in removals:
         is_replaced = all(
@@ -94,8 +100,8 @@ def _write(curation: Curation, proposals: list[Proposal], removals: list[Proposa
             reason = curation.reasons[skill_id]
             operations.append(UpdateOperation("REMOVE", skill_id=skill_id, reason=reason, insight_source=sources))
     draft.apply_update(UpdateBatch("", operations))
-    notes = [f"Dropped a skill. {each.dropped}" for each in proposals if each.dropped]
-    return notes + [f"Kept {each.skill.id}. {each.dropped}" for each in removals if each.dropped]
+    notes = [f"A new skill was dropped. {each.dropped}" for each in proposals if each.dropped]
+    return notes + [f"The removal of {each.skill.id} was dropped. {each.dropped}" for each in removals if each.dropped]
 
 
 def _counted(skill: Skill, delta: int, cited: list[Evidence]) -> list[UpdateOperation]:

@@ -28,6 +28,10 @@ _SPEAKERS: dict[str, Speaker] = {
 }
 _LABEL_WORDS = frozenset({"truth", "expected", "gold", "golden", "reward"})
 _VERDICT_WORDS = _LABEL_WORDS | {"feedback", "correction", "label", "reference", "score", "verdict", "reviewer"}
+_QUALIFIERS = frozenset(
+    {"ground", "answer", "answers", "output", "outputs", "response", "result", "action", "actions", "calls", "tool"}
+    | {"info", "notes", "label", "true", "final", "owner", "expert", "annotator", "grader", "judge", "eval"}
+)
 _OUTPUT_WORDS = frozenset(
     {"observation", "result", "results", "output", "error", "context", "page", "document", "documents", "retrieved"}
 )
@@ -163,12 +167,18 @@ def _speaker(path: str, rank: Rank | None) -> Speaker:
     is_output = not _OUTPUT_WORDS.isdisjoint(name_words(path.removeprefix(own_field)[-200:]))
     if (speaker := _SPEAKERS.get(own_field)) and (speaker == "owner" or not is_output):
         return speaker
-    is_label = outside_steps.endswith("task.actions") or not _LABEL_WORDS.isdisjoint(name_words(outside_steps[:200]))
-    if is_label or not _VERDICT_WORDS.isdisjoint(words):
+    is_label = any(_is_named_by(name, _LABEL_WORDS) for name in outside_steps[:200].split("."))
+    if is_label or outside_steps.endswith("task.actions") or _is_named_by(own_field[:80], _VERDICT_WORDS):
         return "owner"
     if is_output or not _OUTPUT_WORDS.isdisjoint(words):
         return "tool"
     return "agent" if rank is Rank.ACTION else "user" if rank is Rank.USER else "host"
+
+
+def _is_named_by(name: str, kinds: frozenset[str]) -> bool:
+    """Any other word makes it somebody else's, as in `survey_feedback`, `reference_docs` or `expected_delivery`."""
+    words = set(name_words(name))
+    return not kinds.isdisjoint(words) and words <= kinds | _QUALIFIERS
 
 
 def _holds_output(value: Json) -> bool:
