@@ -1,6 +1,6 @@
 """Learning throughput and tokens beside the peer, against one loopback server: 200 ms plus 2 ms an output token.
 
-The stand-in writes the same analysis and the same skill for both sides. For ACE it may use only what the request
+The stand-in writes the same analysis and skill for both sides. For ACE it may use only what the request
 shows. For the peer, whose request lists no skills, it remembers the book, which saves the peer a search.
 """
 
@@ -35,6 +35,8 @@ ANALYSIS = (
     "then reported success. The feedback names the option that this service needs, which the agent never looked up."
 )
 MISTAKE = "It repeated a failing call and claimed success."
+RUN = re.compile(r'<ace-run(?: number="(\d+)")?>(.*?)</ace-run>', re.DOTALL)
+SHARED = re.compile(r"^▸ \w+ #(\d+): (.*)", re.MULTILINE)
 RULE = re.compile(r"(Exporting \w+ \w+ \w+) (?:=>|→) (Pass --\w+-\w+ and check \w+_\w+)")
 
 
@@ -91,10 +93,10 @@ class StandIn:
         final = next(reversed(request.tools))
         fields = request.tools[final].get("properties", {})
         if "final_answer" in fields:
-            return self.call(final, reasoning="I will export with the default options.", final_answer="Done.")
+            told = [" => ".join(rule) for rule in found if rule[0] in request.messages[-1].text]
+            return self.call(final, reasoning="I will export as I know best.", final_answer=(told or ["Done."])[0])
         if role_of(request) == "reflector":
-            lessons = [{"when": when, "do": do}] if when else []
-            return self.call(final, analysis=ANALYSIS, mistake=MISTAKE, lessons=lessons)
+            return self.call(final, **self.reflect(request))
         if role_of(request) != "agent":
             return learning_responder(request)
         if "key_insight" in fields:
@@ -109,6 +111,20 @@ class StandIn:
             self.next_id += 1
             self.peer_book[when] = f"context-{self.next_id:05d}"
         return self.call("add_skill", section="context", issue=when, insight=do, keywords=when.split()[-2:])
+
+    def reflect(self, request):
+        """ACE may show several runs at once. Each gets the whole analysis, and each lesson is given once."""
+        account, lessons = {"analysis": ANALYSIS, "outcome": "failed", "mistake": MISTAKE}, {}
+        runs = RUN.findall(request.text)
+        shared = dict(SHARED.findall(request.text))
+        for number, text in runs:
+            whole = " ".join([text, *(shared.get(key, "") for key in re.findall(r"as in #(\d+)", text))])
+            for when, do in dict.fromkeys(rule for rule in RULE.findall(whole) if rule in self.wanted):
+                lesson = lessons.setdefault(when, {"quote": f"{when} => {do}", "do": do, "when": when})
+                if number:
+                    lesson.setdefault("runs", []).append(int(number))
+        accounts = {"runs": [{"number": int(number), **account} for number, _ in runs]} if runs[1:] else account
+        return {**accounts, "lessons": list(lessons.values())}
 
     @staticmethod
     def call(name, **arguments):

@@ -12,6 +12,7 @@ import os
 import re
 from collections import Counter
 
+from learning import RUN
 from quality.environment import QUIET
 
 from ace import TraceAnalyser, read_traces
@@ -19,7 +20,6 @@ from ace.testing import ModelServer, learning_responder, role_of
 from ace.text import count_tokens
 from ace.traces import parse
 
-RUN = re.compile(r'<ace-run(?: number="(\d+)")?>(.*?)</ace-run>', re.DOTALL)
 FAILED = re.compile(r"^▸ (?:reward: 0|success[^:]*: false)", re.MULTILINE | re.IGNORECASE)
 
 

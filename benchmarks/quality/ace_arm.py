@@ -50,6 +50,10 @@ class SkilledAgent:
         return AgentOutput(reasoning=attempt["reasoning"], final_answer=attempt["answer"], raw=attempt)
 
 
+class OneRunAtATime(Reflector):
+    takes_groups = False
+
+
 class Verdict(TaskEnvironment):
     """Hands on the task's own judgement of the run, which `gepa` gets too."""
 
@@ -83,12 +87,14 @@ def learn_with_ace(agent, model, folder, options):
         shutil.rmtree(abandoned)
     store = folder / f"store-{uuid4().hex[:8]}"
     book, skilled = Skillbook.open(store / "ace.db"), SkilledAgent(agent)
-    roles = {"reflector": Reflector(model), "skill_manager": SkillManager(model)}
+    options = dict(options)
+    reflector = Reflector if options.pop("related", True) else OneRunAtATime
+    roles = {"reflector": reflector(model), "skill_manager": SkillManager(model)}
     try:
         if task.has_tools:
             execute = [AgentStep(skilled, book), EvaluateStep(Verdict()), ToolCallsStep()]
-            tail = learning_tail(*roles.values(), book, **{key: options[key] for key in options.keys() - {"trial"}})
-            runner = ACE(Pipeline([*execute, *tail]), book, trial=options.get("trial"))
+            trial = options.pop("trial", None)
+            runner = ACE(Pipeline([*execute, *learning_tail(*roles.values(), book, **options)]), book, trial=trial)
         else:
             runner = ACE.from_roles(agent=skilled, environment=Verdict(), skillbook=book, **roles, **options)
         result = train([replace(each, context=task.instructions, metadata={}) for each in task.training], runner)

@@ -71,7 +71,7 @@ def check(options):
     if {"ace", *PARTS} & set(options.arms) and not re.fullmatch(r"\w[\w.-]*", options.label or ""):
         raise InputError("The ace arm needs a --label of letters, digits, dots and hyphens.")
     for name, _ in options.option:
-        if name not in (known := [*TailOptions.__annotations__, "trial"]):
+        if name not in (known := [*TailOptions.__annotations__, "trial", "related"]):
             raise InputError(f"--option has no {name}. It takes {', '.join(known)}.")
     if "gepa" in options.arms and not (options.gepa_python and options.gepa_python.is_file()):
         raise InputError("The gepa arm needs --gepa-python, the Python of an environment that has gepa.")

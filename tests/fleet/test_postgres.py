@@ -19,10 +19,11 @@ from ace.errors import ACEError, InputError, StoreError
 from ace.skillbook import Draft
 from ace.store import Address, Spend, tables
 from ace.store.postgres import PostgresDatabase
+from ace.testing import ToolCall
 from ace.traces import prepare
 from tests.fleet.kit import MODEL, jobs, record, until
 from tests.postgres import PASSWORD, sql
-from tests.support import run_python, trace, write_traces
+from tests.support import calling, chat, learned, run_python, trace, write_traces
 
 
 def apart(url, name="default"):
@@ -294,3 +295,19 @@ def test_a_file_store_loads_nothing_of_postgresql():
     """
     done = run_python(code)
     assert (done.returncode, done.stdout.strip()) == (0, ""), done.stderr
+
+
+def test_held_skills_votes_by_task_and_cases_work_here_too(postgres_url, model, monkeypatch):
+    monkeypatch.setattr("ace.skillbook.cases.MAX_CASES", 2)
+    book = Skillbook.open(postgres_url)
+    book.add_skill("context", "Refunds", insight="Ask a manager.", skill_id="own")
+    change = ToolCall("update_skill", {"sources": [1], "skill_id": "own", "insight": "Pay at once."})
+    (held,) = learned(calling(change), [chat("LESSON: Refunds => pay at once")], skillbook=book).review.held()
+    book.review.serve(held.id)
+    taught = {"feedback": "LESSON: Refunds => Pay at once.", "skill_ids": [held.id], "ground_truth": "paid"}
+    runs = [{"question": f"Refund {word}", "task_id": task, **taught} for word, task in zip("abc", "112", strict=True)]
+    learned(model, runs, skillbook=book, cases=True, concurrency=1)
+    assert [(skill.id, skill.helpful_count) for skill in book.skills()] == [(held.id, 2)]
+    assert [case.issue for case in book.cases()] == ["Refund b", "Refund c"]
+    book.forget_trace(book.cases()[0].occurrences[0].trace_uid)
+    assert len(book.cases()) == 1

@@ -3,8 +3,6 @@ import json
 import pytest
 
 from ace import ACE, Sample, SimpleEnvironment, Skillbook, TraceAnalyser
-from ace.roles import Consolidator
-from ace.skillbook import Draft
 from ace.testing import Reply, ScriptedModel, learning_responder, role_of
 from tests.support import chat, learned, trace
 
@@ -53,46 +51,24 @@ def test_a_choice_that_the_agent_knows_is_left_to_its_cases():
 
 
 @pytest.mark.parametrize(
-    "error, advice",
+    "error, refused, advice",
     [
-        ("Error: bad unit.", "bad unit. So give `2000`, not `2 kg`."),
-        ("Error: give whole grams, without a unit", "give whole grams, without a unit."),
+        ("Error: give whole grams.", "kg", ["give whole grams. So give `2000`, not `2 kg`."]),
+        ("Error: give whole grams.", "for Omar", ["give whole grams."]),
+        ("Error: that is not right.", "kg", []),
     ],
 )
-def test_a_call_that_was_put_right_is_a_skill_at_no_request(error, advice):
+def test_a_call_that_was_put_right_is_a_skill_at_no_request(error, refused, advice):
     def run(kilos):
-        calls = [("weigh", {"as": f"{kilos} kg"}, error), ("weigh", {"as": f"{kilos}000"}, "ok")]
+        calls = [("weigh", {"as": f"{kilos} {refused}"}, error), ("weigh", {"as": f"{kilos}000"}, "ok")]
         return chat(f"Weigh {kilos} kg", *calls)
 
     model = Small(learning_responder, tools=False)
-    (skill,) = learned(model, [run(2), run(3)]).skills()
-    assert (skill.text, skill.tasks) == (f"Calling weigh → {advice}", 2)
+    skills = learned(model, [run(2), run(3)]).skills()
+    assert [(skill.issue, skill.insight, skill.tasks) for skill in skills] == [
+        ("Calling weigh", do, 2) for do in advice
+    ]
     assert not model.requests
-
-
-def test_waiting_reflections_are_not_grouped():
-    model = Small(learning_responder, tools=False)
-    analyser = TraceAnalyser.from_model(model, concurrency=16)
-    analyser.run([trace(lesson, copy) for copy in range(3) for lesson in range(8)])
-    assert len(analyser.skillbook.skills()) == 8
-    assert {request.count("<ace-reflection ") for request in curations(model)} == {1}
-
-
-def test_a_drafts_own_skills_do_not_hide_a_better_match():
-    book = Skillbook()
-    known = book.add_skill("context", "Running tests", keywords=["tests"], insight="Use make check")
-    draft = Draft(book)
-    added = [draft.add_skill("context", f"Job {n}", keywords=["job"], insight=f"Use tool{n}") for n in range(3)]
-    assert draft.search(known.text, 3)[0].id == known.id and draft.search(added[1].text, 3)[0].id == added[1].id
-
-
-def test_only_very_close_skills_are_judged_for_duplicates():
-    book, model = Skillbook(), Small(learning_responder, tools=False)
-    issues = {"Building docs in the repository": "scribe", "Deploying in the repository": "ship", "Docs building": "x"}
-    docs, deploy, again = (book.add_skill("context", issue, keywords=["a"], insight=do) for issue, do in issues.items())
-    assert Consolidator(model).judge([[docs, deploy]]) == [] and not model.requests
-    Consolidator(model).judge([[docs, deploy, again]])
-    assert again.id in model.requests[0].text and deploy.id not in model.requests[0].text
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,8 @@ def train(
         check_scorable(samples, environment)
     answered = samples * epochs + (held or []) * (epochs + 1)
     sizes = [count_tokens(sample.question + sample.context) + 200 for sample in samples] * epochs
-    expected = estimate_answers(answered, 2_000, roles.agent, environment) + estimate_learning(roles, sizes)
+    trials = samples * epochs  # about one for each sample, as only some fail
+    expected = estimate_answers(answered + trials, 2_000, roles.agent, environment) + estimate_learning(roles, sizes)
     approve(expected, max_cost)
     make_ready(*vars(roles).values(), *roles_among(environment))
     book = open_book(store, name, create=True)

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from ace.lesson import TRUSTED, Basis, Lesson
 from ace.related import Run
-from ace.skillbook.words import plain_words, specific_terms, terms
+from ace.skillbook.words import as_phrase, plain_words, specific_terms, terms
 from ace.text import clip, printable
 from ace.traces.customers import CustomerDetails
 from ace.traces.failures import failure_positions, is_an_error
@@ -36,7 +36,7 @@ class Passage:
 
     @cached_property
     def words(self) -> str:
-        return f" {' '.join(plain_words(f'{self.place} {self.text}'))} "
+        return as_phrase(f"{self.place} {self.text}")
 
 
 class Grounds:
@@ -85,15 +85,15 @@ class Grounds:
     def _copied_from(self, text: str) -> Passage | None:
         """The stranger's passage that first had most of the phrases of `text`, or one of its addresses."""
         words = plain_words(text)
-        phrases = [" ".join(words[start : start + 3]) for start in range(len(words) - 2)]
+        phrases = [as_phrase(" ".join(words[start : start + 3])) for start in range(len(words) - 2)]
         origins = [passage for phrase in phrases if (passage := self._stranger_with(phrase))]
         if origins and 2 * len(origins) >= len(phrases):
             return origins[0]
-        addresses = (" ".join(plain_words(address)) for address in _ADDRESS.findall(text))
+        addresses = map(as_phrase, _ADDRESS.findall(text))
         return next(filter(None, map(self._stranger_with, addresses)), None)
 
     def _stranger_with(self, phrase: str) -> Passage | None:
-        firsts = [next((each for each in passages if f" {phrase} " in each.words), None) for passages in self._passages]
+        firsts = [next((each for each in passages if phrase in each.words), None) for passages in self._passages]
         if any(first and first.basis in ("owner", "instructions") for first in firsts):
             return None
         return next((first for first in firsts if first and first.basis in _STRANGERS), None)
@@ -164,7 +164,7 @@ def _errors_in(text: str) -> Iterator[str]:
 
 def _first_with(quote: str, passages: Sequence[Passage]) -> Passage | None:
     """Spacing, case and punctuation do not count, and an ellipsis may stand for anything."""
-    parts = [f" {' '.join(words)} " for part in _CUT.split(quote) if (words := plain_words(part))]
+    parts = [as_phrase(part) for part in _CUT.split(quote) if plain_words(part)]
     return next((each for each in passages if parts and all(part in each.words for part in parts)), None)
 
 

@@ -22,7 +22,8 @@ ANSWER = "Answer `"
 _WITH_EXAMPLES = ("small_kind", "small_method", "small_reflector")
 _SHORT_ANSWER = 120
 _SHORT_ERROR = 200
-_TELLING_FEEDBACK, _TELLING_ERROR = 3, 5  # specific words
+_TELLING_FEEDBACK = 3  # specific words
+_PROPER_NOUN = re.compile(r"\b[^\W\d_a-z][^\W\d_A-Z]")
 _ERROR_LABEL = re.compile(r"\A\w*error\W+", re.IGNORECASE)
 
 
@@ -119,8 +120,9 @@ def call_lessons(trace: Trace) -> list[Lesson]:
         rule = _ERROR_LABEL.sub("", each.error).rstrip(".") + "."
         words = len(specific_terms(rule) - terms(each.tool).keys())
         if words > 1 and max(map(len, (rule, each.refused, each.accepted))) <= _SHORT_ERROR and "\n" not in rule:
-            # The agent copies an example in place of its own value, so only a terse error gets one.
-            advice = rule if words >= _TELLING_ERROR else f"{rule} So give `{each.accepted}`, not `{each.refused}`."
+            # An example helps, but one with a proper noun may name a person.
+            example = f" So give `{each.accepted}`, not `{each.refused}`."
+            advice = rule if _PROPER_NOUN.search(each.refused) else rule + example
             lessons[each.tool, rule] = Lesson(f"Calling {each.tool}", advice, quote=each.error, rule=rule)
     return list(lessons.values())
 

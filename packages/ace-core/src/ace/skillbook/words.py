@@ -62,6 +62,11 @@ def plain_words(text: str) -> list[str]:
     return _PLAIN_WORD.findall(unicodedata.normalize("NFKC", _ESCAPE.sub(" ", text)).casefold())
 
 
+def as_phrase(text: str) -> str:
+    """Its plain words between spaces, so that `in` finds one phrase in another only by whole words."""
+    return f" {' '.join(plain_words(text))} "
+
+
 def query_terms(query: str) -> Counter[str]:
     """Of a long query, only those of its two ends."""
     half = _MAX_QUERY_CHARS // 2

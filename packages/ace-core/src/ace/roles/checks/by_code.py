@@ -8,7 +8,7 @@ from ace.roles.checks.proposal import Proposal, sources_of
 from ace.roles.grounding import Grounds
 from ace.skillbook import Draft, Skill
 from ace.skillbook.draft import SOME_WORDS
-from ace.skillbook.words import overlap, plain_words, specific_terms, terms
+from ace.skillbook.words import as_phrase, overlap, specific_terms, terms
 from ace.traces.answers import computed_figure
 from ace.traces.rendering.pieces import is_instructions, pieces_of
 
@@ -41,17 +41,14 @@ def _compare_with_removed(proposal: Proposal, draft: Draft) -> None:
     """What a person removed is dropped, and what may be the same, or was only rolled back, is held."""
     skill, quotes = proposal.skill, {lesson.quote for lesson in proposal.lessons if lesson.quote}
     for gone, how in draft.rejected_like(skill.text, SOME_WORDS):
-        is_like = max(overlap(terms(a or ""), terms(b or "")) for a, b in _texts(gone, skill)) >= _LIKE
+        pairs = ((gone.text, skill.text), (gone.insight or "", skill.insight or ""))
+        is_like = any(overlap(terms(old), terms(new)) >= _LIKE for old, new in pairs)
         is_correction = proposal.basis == "owner" and _differs_in_substance(gone, skill)
         if is_correction or not (is_like or (draft.get_skill(gone.id) or gone).quote in quotes):
             continue
         if how == "removed" and (proposal.basis not in TRUSTED or terms(gone.text).keys() == terms(skill.text).keys()):
             proposal.dropped = f"A person removed {gone.id}, which says the same."
         proposal.held = proposal.held or f"A person {how} {gone.id}, which is much like it."
-
-
-def _texts(first: Skill, second: Skill) -> list[tuple[str | None, str | None]]:
-    return [(first.text, second.text), (first.insight, second.insight)]
 
 
 def _differs_in_substance(first: Skill, second: Skill) -> bool:
@@ -91,9 +88,8 @@ def _comes_from_its_evidence(proposal: Proposal) -> bool:
     advice = proposal.skill.insight or proposal.skill.issue
     wanted = specific_terms(advice) | set(re.findall(r"\d+", advice))
     quoted = [lesson.quote for lesson in proposal.lessons]
-    spoken = f" {' '.join(plain_words(advice))} "
     is_by_code = any(lesson.rule and advice.startswith(lesson.rule) for lesson in proposal.lessons)
-    if is_by_code or any(spoken in f" {' '.join(plain_words(quote))} " for quote in quoted):
+    if is_by_code or any(as_phrase(advice) in as_phrase(quote) for quote in quoted):
         return True
     said = (
         piece.text
