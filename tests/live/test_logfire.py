@@ -5,7 +5,7 @@ from tests.support import run_python, trace
 RUN = f"""
 from ace import ACELiteLLM
 from ace.testing import ScriptedModel, learning_responder
-ACELiteLLM(ScriptedModel(learning_responder), logfire=ON).learn([{trace(1)["feedback"]!r}])
+ACELiteLLM(ScriptedModel(learning_responder), logfire=ON, users="trusted").learn([{trace(1)["feedback"]!r}])
 """
 
 
