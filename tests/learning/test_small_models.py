@@ -40,7 +40,7 @@ def test_runs_with_one_right_answer_make_one_rule_whose_answer_code_fills_in():
     runs = [{"question": task, "answer": "atm", "ground_truth": "lost_card"} for task in ("It is gone", "Stolen!")]
     (skill,) = learned(model, runs).skills()
     assert (skill.insight, skill.tasks) == ("Answer `lost_card`.", 2) and not curations(model)
-    assert "It is gone" in model.requests[-1].text and "Stolen!" in model.requests[-1].text
+    assert skill.issue == "Stolen!" and "It is gone" not in model.requests[-1].text
 
 
 def test_a_choice_that_the_agent_knows_is_left_to_its_cases():

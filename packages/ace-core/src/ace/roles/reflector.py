@@ -89,7 +89,7 @@ class Reflector(Role, Reflecting):
 
         async def attempt(model: Model, tools: bool) -> Found:
             ask = partial(self.answer, model=model, tools=tools)
-            if self._is_small and (found := await reflect_by_kind(ask, run, related)):
+            if self._is_small and (found := await reflect_by_kind(ask, run)):
                 return found
             budget, shown = self.trace_budget, related
             while True:

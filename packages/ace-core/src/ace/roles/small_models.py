@@ -50,7 +50,7 @@ def curate_by_code(curation: Curation, has_close_skills: bool) -> bool:
 
 
 def _with_same_rule(lesson: Lesson, curation: Curation) -> Skill | None:
-    """An answer has one skill, whose situation is written anew from all its runs. Other rules hold in one situation."""
+    """An answer has one skill, whose situation is that of its latest run. Other rules hold in one situation."""
     for skill in curation.book.search(str(lesson), _SEARCHED) if lesson.rule else ():
         is_in_place = lesson.rule.startswith(ANSWER) or terms(skill.issue).keys() == terms(lesson.when).keys()
         if is_in_place and (skill.insight or "").startswith(lesson.rule):

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from typing import Any, Protocol
 
 from pydantic import BaseModel, Field
@@ -52,7 +51,7 @@ class Ask(Protocol):
 Found = tuple[Account, list[Lesson], dict[str, Any]]
 
 
-async def reflect_by_kind(ask: Ask, run: Run, related: Sequence[Run]) -> Found | None:
+async def reflect_by_kind(ask: Ask, run: Run) -> Found | None:
     """For a run with a short right answer, or with nothing to it but calls that were put right. Otherwise None."""
     trace = run.trace
     if len(trace.requests) > 1:
@@ -80,8 +79,7 @@ async def reflect_by_kind(ask: Ask, run: Run, related: Sequence[Run]) -> Found |
         rule = _scale_rule(factor) if (factor := missing_factor(trace)) else ""
         lesson = Lesson(method.when, rule or method.do, quote=truth, rule=rule)
     else:
-        alike = [other.trace.task for other in related if other.trace.ground_truth == truth]
-        shown = Trace("\n".join(clip(task, 400) for task in (*alike, trace.task)), ground_truth=truth)
+        shown = Trace(clip(trace.task, 400), ground_truth=truth)  # beside related runs, it names too wide a kind
         kind, raw = await ask(Kind, prompt("small_kind"), framed(render(shown)))
         rule = f"{ANSWER}{truth}`."
         lesson = Lesson(kind.when, rule, quote=truth, rule=rule)
