@@ -22,7 +22,7 @@ _CONFLICTS = 20
 class UpdateStep:
     """The step that lets the skill manager change a draft of the book, and commits that with its traces as one version.
 
-    With `concurrency` above 1 and a manager that `takes_groups`, a quarter as many runs are in flight, each on the
+    With `concurrency` above 1 and a manager that `takes_groups`, half as many runs are in flight, each on the
     reflections that are already waiting. `redactor` is for the runs of trials.
     """
 
@@ -48,7 +48,7 @@ class UpdateStep:
         self._topics = TopicQueue(self._with_retries)
         self._grouped = getattr(skill_manager, "takes_groups", False) is True
         if self._grouped:
-            self.max_workers = max(1, concurrency // GROUP_SIZE)
+            self.max_workers = max(1, concurrency // 2)
             self.max_batch = min(concurrency, GROUP_SIZE)
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
