@@ -79,7 +79,8 @@ def _adapter() -> "TypeAdapter[TraceReference]":
 class InsightSource:
     """One occurrence: a run that added, changed, repeated or tagged a skill.
 
-    `basis` is that of its lesson. Trials of one task share a `task_key`, and count once.
+    `basis` is that of its lesson. Trials of one task share a `task_key`, and one user's turns in a conversation a
+    `conversation_key`. Either kind counts once.
     """
 
     trace_uid: str
@@ -95,6 +96,7 @@ class InsightSource:
     trace_refs: tuple[TraceReference, ...] = ()
     basis: str | None = None
     task_key: str | None = None
+    conversation_key: str | None = None
 
     def __post_init__(self) -> None:
         given = (ref if isinstance(ref, TraceReference) else TraceReference.from_dict(ref) for ref in self.trace_refs)

@@ -9,10 +9,10 @@ from ace.identity import TraceIdentity
 from ace.related import Users
 from ace.skillbook import Skillbook
 from ace.store import Inbox, TraceRecord
-from ace.store.forgotten import Repeat, repeat_in
+from ace.store.forgotten import Repeat, follows_forgotten, repeat_in
 from ace.text import printable
 from ace.traces import FieldRules, PreparedTrace, Redactor, identify, parse
-from ace.traces.model import USER_FEEDBACK
+from ace.traces.model import PREVIOUS_TURN, USER_FEEDBACK
 from ace.traces.openings import after_opening
 from ace.traces.preparing import task_line
 
@@ -76,6 +76,8 @@ class Intake:
             self.on_new()
         trusted = named.trusted if self.users is None else self.users == "trusted"
         prepared = replace(named.redacted(self.redactor, given), trusted=trusted, as_case=bool(self.cases))
+        if isinstance(prepared.body, dict) and follows_forgotten(self.book.database, self.book.name, prepared.body):
+            del prepared.body[PREVIOUS_TURN]
         repeat = repeat_in(self.book.database, self.book.name, prepared.body)
         return self._without_forgotten(prepared, repeat) if repeat else prepared
 

@@ -11,8 +11,11 @@ from ace.errors import InputError
 from ace.skillbook import Skillbook
 from ace.skillbook.words import WordIndex, overlap, specific_terms, terms
 from ace.store import TraceRecord
-from ace.traces import Json, Redactor, ToolCall, Trace, parse
+from ace.traces import Json, Redactor, Said, ToolCall, Trace, parse
+from ace.traces.model import PREVIOUS_TURN, requests_in
+from ace.traces.parsing import marked
 from ace.traces.redaction.redaction import redact_json
+from ace.traces.turns import in_brief
 
 Users = Literal["trusted", "strangers"]
 
@@ -69,7 +72,26 @@ class StoredRuns:
                 body, record = cleaned, replace(record, task=self.clean(record.task))
                 self.book.inbox.amend(record.uid, clean, task=record.task, success=record.success)
         trusted = record.trusted if self.users is None else self.users == "trusted"
-        return replace(record, trusted=trusted, as_case=record.as_case if self.cases is None else self.cases), body
+        as_case = record.as_case if self.cases is None else self.cases
+        return replace(record, trusted=trusted, as_case=as_case), self._with_previous_turn(record, body)
+
+    def _with_previous_turn(self, record: TraceRecord, body: Json) -> Json:
+        """A turn that came without its history gets it from the store. A trial or a labelled sample stands alone."""
+        if record.kin or not record.conversation_key or (isinstance(body, dict) and PREVIOUS_TURN in body):
+            return body
+        before = self.book.inbox.turn_before(record)
+        if before is None or (stored := self.book.inbox.body(before)) is None:
+            return body
+        earlier, run = parse(redact_json(stored, before=str, after=self.clean) if self.clean else stored), parse(body)
+        # It holds the whole conversation, or its request was read as the feedback on that turn.
+        if earlier.task in run.requests or run.task.strip() in (earlier.feedback or ""):
+            return body
+        said = (
+            earlier.events
+            if requests_in(earlier.events)
+            else (Said("user", earlier.task), Said("agent", earlier.answer))
+        )
+        return marked(body, {PREVIOUS_TURN: in_brief(said)})
 
     def load(self, record: TraceRecord, account: str = "") -> Run | None:
         """None if it has been forgotten or has expired."""

@@ -27,7 +27,8 @@ class Outcomes:
 class Lift:
     """The gain from skills in production, measured against a hold-out.
 
-    Runs that were drawn by lot, at the share `holdout`. `gain` is None while there is too little data.
+    It counts the conversations that were drawn by lot, at the share `holdout`; a run with none is its own.
+    `gain` is None while there is too little data.
     """
 
     holdout: float
@@ -37,7 +38,7 @@ class Lift:
 
     def __str__(self) -> str:
         if self.gain is None:
-            counts = f"{self.with_skills.known:,} runs with skills and {self.held_out.known:,} held out"
+            counts = f"{self.with_skills.known:,} conversations with skills and {self.held_out.known:,} held out"
             return f"too little data: {counts} have an outcome, and each side needs {MIN_OUTCOMES}"
         return self.gain.as_points() + ("" if self.gain.is_clear else ": too little data to tell it from no effect")
 

@@ -12,6 +12,7 @@ from ace.skillbook.words import as_phrase, plain_words, specific_terms, terms
 from ace.text import clip, printable
 from ace.traces.customers import CustomerDetails
 from ace.traces.failures import failure_positions, is_an_error
+from ace.traces.parsing import without_marks
 from ace.traces.rendering.pieces import Piece, is_instructions, pieces_of
 
 _QUOTE_CHARS = 300
@@ -147,7 +148,7 @@ def _basis_of(piece: Piece, run: Run, has_contrast: bool) -> Basis:
         return "events" if has_contrast and (is_outcome or is_right_answer or _is_action(piece)) else "none"
     if piece.speaker == "owner":
         return "owner"
-    if piece.speaker == "user" or (piece.label == "trace" and isinstance(run.body, str)):
+    if piece.speaker == "user" or (piece.label == "trace" and isinstance(without_marks(run.body)[0], str)):
         return "owner" if run.trusted else "user"
     is_unknown = piece.speaker == "host" and not piece.in_chat  # such a field may hold a user's words, or a page's
     return "user" if is_unknown and not run.trusted else "content"

@@ -34,15 +34,22 @@ from ace.skillbook.views import is_disabled, on_trial
 from ace.steps import Step
 from ace.store import open_database
 from ace.traces import Json, PreparedTrace, Redactor, declared_identity, prepare, to_plain, warm_up
+from ace.traces.model import CONVERSATION, USER
+from ace.traces.parsing import marked
 from ace.traces.plain import as_text
 
 _BOOKS_KEPT = 256
 
 LearnFrom = Literal["all", "failures", "none"] | float
+Id = str | int | uuid.UUID | None
 
 logger = logging.getLogger("ace")
 
 _warming = Chore(Workers("ace-warm-up", 1), warm_up)
+
+
+def _as_id(name: Id) -> str | None:
+    return None if name is None else str(name) or None
 
 
 class LearnerOptions(DedupOptions, total=False):
@@ -71,7 +78,7 @@ class Learner:
         learn_from: "all", "failures", "none", or a share from 0 to 1. Feedback queues a run that was passed over.
         budget: Tokens of skills in a prompt.
         daily_limit: Dollars a day for all unattended learning in the store.
-        holdout: The share of runs that get no skills, to measure the lift against.
+        holdout: The share of conversations, or of runs that have none, that get no skills, to measure the lift against.
         users: "trusted" serves what the agent's users teach, which is otherwise held for `ace review`.
         cases: Show runs whose right answer is known as examples, to every user of this book.
 
@@ -152,23 +159,33 @@ class Learner:
                 del self._recent[next(iter(self._recent))]
             return other
 
-    def prompt(self, task: str | None = None, *, exclude: Collection[str] = ()) -> SkillPrompt:
-        """The skills for `task`, as text to add to the system prompt; empty if there are none."""
+    def prompt(
+        self, task: str | None = None, *, exclude: Collection[str] = (), conversation: Id = None, user: Id = None
+    ) -> SkillPrompt:
+        """The skills for `task`, as text to add to the system prompt; empty if there are none.
+
+        All turns of one `conversation` are on the same side of the hold-out.
+        """
+        prompt, conversation, user = SkillPrompt(), _as_id(conversation), _as_id(user)
         try:
-            if not self.enabled:
-                return SkillPrompt()
-            self._start()
-            prompt = self.skillbook.as_prompt(task, self._budget, exclude=exclude)
+            if self.enabled:
+                self._start()
+                prompt = copy.copy(self.skillbook.as_prompt(task, self._budget, exclude=exclude))
             if prompt and not on_trial.get():
-                prompt = SkillPrompt(held_out=True) if random.random() < self._holdout else prompt
+                lot = random.Random(f"{self._name} {conversation}") if conversation and self._holdout else random
+                prompt = SkillPrompt(held_out=True) if lot.random() < self._holdout else prompt
                 prompt.holdout = self._holdout
-            return prompt
         except Exception as error:  # noqa: BLE001 - the host must never fail because of ACE
             self._log("This run gets no skills", error)
-            return SkillPrompt()
+        prompt.conversation, prompt.user = conversation, user
+        return prompt
 
-    async def prompt_async(self, task: str | None = None, *, exclude: Collection[str] = ()) -> SkillPrompt:
-        return await asyncio.to_thread(self.prompt, task, exclude=exclude) if self.enabled else SkillPrompt()
+    async def prompt_async(
+        self, task: str | None = None, *, exclude: Collection[str] = (), conversation: Id = None, user: Id = None
+    ) -> SkillPrompt:
+        if not self.enabled:
+            return SkillPrompt()
+        return await asyncio.to_thread(self.prompt, task, exclude=exclude, conversation=conversation, user=user)
 
     def record(
         self,
@@ -178,14 +195,18 @@ class Learner:
         success: bool | None = None,
         trace_id: str | None = None,
         source: str = "live",
+        conversation: Id = None,
+        user: Id = None,
         wait: bool = True,
     ) -> str:
         """Store a run for learning, and return its id for `feedback`. `prompt` is what the run was given.
 
+        A turn of a `conversation` is read beside the one before it. That and `user` default to those of `prompt`.
+
         It returns once the run is stored, or has logged why it is not. `wait=False` returns before that, for a
         callback that may be on an event loop. Writes keep their order, and `wait()` and a normal exit finish them.
         """
-        trace_id, write = self._run_write(trace, prompt, success, trace_id, source)
+        trace_id, write = self._run_write(trace, prompt, success, trace_id, source, conversation, user)
         if write and (wait or process.may_end_unannounced()):
             self._recorder.write(write)
         elif write:
@@ -200,8 +221,10 @@ class Learner:
         success: bool | None = None,
         trace_id: str | None = None,
         source: str = "live",
+        conversation: Id = None,
+        user: Id = None,
     ) -> str:
-        trace_id, write = self._run_write(trace, prompt, success, trace_id, source)
+        trace_id, write = self._run_write(trace, prompt, success, trace_id, source, conversation, user)
         if write:
             await asyncio.wrap_future(self._recorder.submit(write))
         return trace_id
@@ -275,7 +298,14 @@ class Learner:
                 self._drainer.wake(self._name)
 
     def _run_write(
-        self, trace: object, prompt: SkillPrompt | None, success: bool | None, trace_id: str | None, source: str
+        self,
+        trace: object,
+        prompt: SkillPrompt | None,
+        success: bool | None,
+        trace_id: str | None,
+        source: str,
+        conversation: Id,
+        user: Id,
     ) -> tuple[str, Write | None]:
         identity = TraceIdentity(source, str(trace_id or uuid.uuid4().hex))
         try:
@@ -287,6 +317,11 @@ class Learner:
                 identity = declared_identity(plain) or identity
             # A ticket's or a session's id is given to many runs. A trace that names its revision is one run.
             id_is_shared = trace_id is not None and not (isinstance(plain, dict) and "ace.revision" in plain)
+            names = {
+                CONVERSATION: _as_id(conversation) or getattr(prompt, "conversation", None),
+                USER: _as_id(user) or getattr(prompt, "user", None),
+            }
+            plain = marked(plain, {key: name for key, name in names.items() if name})
             store = partial(self._store_run, plain, identity, id_is_shared, prompt, success)
             return identity.trace_id, Write(f"trace {identity.uid}", store, len(as_text(plain)))
         except Exception as error:  # noqa: BLE001 - the host must never fail because of ACE
@@ -297,7 +332,7 @@ class Learner:
         self, plain: Json, identity: TraceIdentity, id_is_shared: bool, prompt: SkillPrompt | None, success: bool | None
     ) -> None:
         if success is not None:
-            plain = {**plain, "success": success} if isinstance(plain, dict) else {"trace": plain, "success": success}
+            plain = marked(plain, {"success": success})
         intake = Intake(self.skillbook, self._redactor(), **self._permissions())
         trace = intake.admit(
             plain, identity=identity, given=getattr(prompt, "skill_ids", ()), id_is_shared=id_is_shared

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, insert, literal, select, update
+from sqlalchemy import Connection, Row, delete, insert, literal, or_, select, update
 
 from ace.errors import InputError
 from ace.identity import InsightSource
@@ -180,14 +180,16 @@ class Commit:
         delta = operation.metadata["delta"]
         replaced: list[int | None] = []
         key = {"book": self.book, "skill_id": before.id}
-        for uid, task_key in {source.trace_uid: source.task_key for source in operation.sources}.items():
+        for uid, source in {source.trace_uid: source for source in operation.sources}.items():
             # A merged skill can hold two votes of one task, of which one is replaced.
             is_own = tags.c.trace_uid == uid
-            earlier = select(tags.c.trace_uid).filter_by(**key).where(is_own | (tags.c.task_key == (task_key or "")))
+            voice = {"task_key": source.task_key, "conversation_key": source.conversation_key}
+            is_same = [tags.c[name] == value for name, value in voice.items() if value]
+            earlier = select(tags.c.trace_uid).filter_by(**key).where(or_(is_own, *is_same))
             voter = earlier.order_by(is_own.desc()).limit(1).scalar_subquery()
             withdrawal = delete(tags).filter_by(**key).where(tags.c.trace_uid == voter)
             replaced.append(self.connection.scalar(withdrawal.returning(tags.c.delta)))
-            self.connection.execute(insert(tags).values(**key, trace_uid=uid, task_key=task_key, delta=delta))
+            self.connection.execute(insert(tags).values(**key, **voice, trace_uid=uid, delta=delta))
         after = tagged_skill(before, delta, replaced or [None])
         self._log(operation, before, after)
         if delta < 0 and after.active and not after.pinned and is_harmful(after):
@@ -196,7 +198,7 @@ class Commit:
 
     def _pass_votes(self, skill_id: str, holder_id: str) -> None:
         """So that a trace's later tag on the merged skill replaces the one that it inherited."""
-        votes = select(tags.c.book, literal(holder_id), tags.c.trace_uid, tags.c.delta, tags.c.task_key)
+        votes = select(tags.c.book, literal(holder_id), *list(tags.c)[2:])
         votes = votes.where(tags.c.book == self.book, tags.c.skill_id == skill_id)
         self.connection.execute(self._db.insert(tags).from_select(list(tags.c), votes).on_conflict_do_nothing())
 

@@ -20,7 +20,8 @@ CASES_FRAME_TOKENS = count_tokens(f"\n{BLOCK_OPEN}\n{_CASES_HEADER}\n{BLOCK_CLOS
 class SkillPrompt(str):
     """The text to inject, which also knows the skills in it. `held_out` marks a run that gets none on purpose.
 
-    `holdout` is the chance that the run had of that, and 0 if no lot was drawn.
+    `holdout` is the chance that the run had of that, and 0 if no lot was drawn. `conversation` and `user` are those
+    that it was asked for, which `Learner.record` takes from it.
 
     It is `stable`, the block of skills, and then `cases`, which differ from task to task. In a conversation, put those
     beside the newest message, or a provider can cache nothing after them.
@@ -30,11 +31,19 @@ class SkillPrompt(str):
     held_out: bool
     holdout: float = 0.0
     cases: str = ""
+    conversation: str | None = None
+    user: str | None = None
 
     def __new__(cls, text: str = "", skill_ids: Iterable[str] = (), held_out: bool = False) -> "SkillPrompt":
         prompt = super().__new__(cls, text)
         prompt.skill_ids = tuple(skill_ids)
         prompt.held_out = held_out
+        return prompt
+
+    def reduced(self, text: str = "", skill_ids: Iterable[str] = ()) -> "SkillPrompt":
+        """What to record if the model saw less, or nothing. The run keeps its conversation and its side of the lot."""
+        prompt = SkillPrompt(text, skill_ids, self.held_out)
+        prompt.holdout, prompt.conversation, prompt.user = self.holdout, self.conversation, self.user
         return prompt
 
     @property

@@ -68,8 +68,15 @@ class Skill:
 
     @property
     def tasks(self) -> int:
-        """How many separate tasks taught it."""
-        return len({each.task_key or each.trace_uid for each in self.occurrences if each.operation_type != "TAG"})
+        """How many separate tasks taught it. The turns of a conversation are one."""
+        seen: set[str] = set()
+        count = 0
+        for each in self.occurrences:
+            if each.operation_type != "TAG":
+                keys = set(filter(None, (each.trace_uid, each.task_key, each.conversation_key)))
+                count += seen.isdisjoint(keys)
+                seen |= keys
+        return count
 
     def embedding_text(self) -> str:
         """What search and the comparison of skills look at."""

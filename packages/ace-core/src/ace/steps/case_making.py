@@ -24,7 +24,8 @@ def case_from(run: Run, source: InsightSource) -> Case | None:
     """None for a conversation, or unless the right answer is known, short, and nobody's personal data."""
     trace = run.trace
     answer = _right_answer(trace).strip()
-    if not answer or len(answer) > _ANSWER_CHARS or not trace.task.strip() or len(trace.requests) > 1:
+    is_conversation = len(trace.requests) > 1 or trace.previous_turn
+    if not answer or len(answer) > _ANSWER_CHARS or not trace.task.strip() or is_conversation:
         return None
     # Whoever may teach skills, a case shows these words to everybody.
     customers = CustomerDetails([trace], strict=True)

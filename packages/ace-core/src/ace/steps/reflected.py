@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from ace.identity import key_of
 from ace.protocols import ACEStepContext, Evidence, ReflectorOutput
 from ace.related import Run, StoredRuns
 from ace.skillbook.cases import Case
 from ace.steps.case_making import case_from
 from ace.steps.retry import TRIAL_STEPS, Retry
-from ace.store import Finding
+from ace.store import Finding, TraceRecord
 from ace.text import clip, printable
 from ace.traces import Redactor, to_plain
 
@@ -59,7 +60,15 @@ class ReflectedRun:
             error_identification=printable(clip(reflection.error_identification, 300)) or None,
             learning_text=printable(clip(reflection.key_insight, 300)) or None,
             task_key=self._run.trace.task_key,
+            conversation_key=_conversation_of(ctx.record),
         )
         return Evidence(
             reflection, source, ctx.record.task, ctx.injected_skill_ids, self._run, self._stored, self._retry
         )
+
+
+def _conversation_of(record: TraceRecord) -> str | None:
+    """A benchmark gives one session's id to all of its tasks, and some logs number each user's chats from 1."""
+    return (
+        key_of(record.conversation_key, record.user_key or "") if record.conversation_key and not record.kin else None
+    )

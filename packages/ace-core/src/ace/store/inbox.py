@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    Integer,
     Text,
     Update,
     cast,
@@ -25,7 +26,7 @@ from sqlalchemy import (
 from ace.errors import UnknownIdError
 from ace.identity import TraceIdentity
 from ace.store.database import Database, now
-from ace.store.forgotten import remember
+from ace.store.forgotten import forget_as_previous, remember
 from ace.store.overview import pause_cause
 from ace.store.tables import bodies, lessons, traces
 from ace.store.trace_record import Incoming, TraceRecord, TraceState, record_from
@@ -110,6 +111,7 @@ class Inbox:
             "user_key": trace.user_key,
             "trusted": trace.trusted,
             "as_case": trace.as_case,
+            "conversation_key": trace.conversation_key,
             "held_out": held_out,
             "holdout": holdout,
             "tokens": count_tokens(text),
@@ -212,15 +214,31 @@ class Inbox:
             yield from ((row.skill_ids, row.success) for row in connection.execute(query))
 
     def drawn_by_lot(self) -> tuple[float, dict[tuple[bool, bool | None], int]] | None:
-        """The latest share of hold-out, and how many runs at that share there are for each `held_out` and outcome."""
+        """The latest share of hold-out, and how many conversations at that share there are for each `held_out` and
+        outcome. One has failed if any of its runs did, and a run with no conversation is its own.
+        """
         latest = select(traces.c.holdout).filter_by(book=self._book).where(traces.c.holdout > 0)
-        sides = (traces.c.held_out, traces.c.success)
         with self._db.read() as connection:
             if (share := connection.scalar(latest.order_by(traces.c.recorded_at.desc()).limit(1))) is None:
                 return None
-            query = select(*sides, func.count()).filter_by(book=self._book, holdout=share).group_by(*sides)
-            rows = connection.execute(query.where(traces.c.state != "forgotten"))
-            return share, {(held_out, success): count for held_out, success, count in rows}
+            each = (
+                select(traces.c.held_out, func.min(cast(traces.c.success, Integer)).label("success"))
+                .where(traces.c.book == self._book, traces.c.holdout == share, traces.c.state != "forgotten")
+                .group_by(traces.c.held_out, func.coalesce(traces.c.conversation_key, traces.c.uid))
+                .subquery()
+            )
+            rows = connection.execute(select(*each.c, func.count()).group_by(*each.c))
+            return share, {(side, None if end is None else bool(end)): count for side, end, count in rows}
+
+    def turn_before(self, record: TraceRecord) -> TraceRecord | None:
+        """The run that was recorded before this one in its conversation, by the same user."""
+        query = select(traces).filter_by(
+            book=self._book, conversation_key=record.conversation_key, user_key=record.user_key
+        )
+        query = query.where(traces.c.recorded_at < record.recorded_at).order_by(traces.c.recorded_at.desc())
+        with self._db.read() as connection:
+            row = connection.execute(query.limit(1)).first() if record.conversation_key else None
+        return record_from(row) if row else None
 
     def records(self, state: TraceState) -> Iterator[TraceRecord]:
         """Oldest first, including those that reach `state` while this runs."""
@@ -310,12 +328,15 @@ class Inbox:
     def erase(self, connection: Connection, uids: Iterable[str]) -> None:
         """Part of forgetting. The id and digest stay, so that reading the same logs does not bring a trace back."""
         blank: dict[str, Any] = {"display_name": None, "task": "", "skill_ids": [], "success": None, "error": None}
-        blank |= {"kin": None, "user_key": None}
+        blank |= {"kin": None, "user_key": None, "conversation_key": None}
+        tasks = {}
         for uid in uids:
             self._drop_text(connection, uid)
-            openings = connection.scalar(select(traces.c.openings).where(*self._is(uid)))
-            remember(self._db, connection, self._book, uid, openings or ())
+            for row in connection.execute(select(traces.c.openings, traces.c.task).where(*self._is(uid))).all():
+                remember(self._db, connection, self._book, uid, row.openings or ())
+                tasks[uid] = row.task
             connection.execute(update(traces).where(*self._is(uid)).values(state="forgotten", openings=None, **blank))
+        forget_as_previous(self._db, connection, self._book, tasks)
 
     def _drop_text(self, connection: Connection, uid: str) -> None:
         """The digests of its conversation stay, in case the trace is forgotten later."""

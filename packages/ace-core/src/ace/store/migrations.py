@@ -59,12 +59,14 @@ def _add_lessons(connection: Connection) -> None:
 
 
 def _to_format_3(connection: Connection) -> None:
-    """Held skills, votes by task, related runs, and each run's outcome and deciding step."""
+    """Held skills, votes by task, related runs, conversations, and each run's outcome and deciding step."""
     _add_columns(connection, skills, "held")
-    _add_columns(connection, tags, "task_key")
-    _add_columns(connection, traces, "kin", "user_key", "trusted", "as_case")
+    _add_columns(connection, tags, "task_key", "conversation_key")
+    _add_columns(connection, traces, "kin", "user_key", "trusted", "as_case", "conversation_key")
     _add_columns(connection, lessons, "step", "success", "is_judged")
     connection.exec_driver_sql("CREATE INDEX ace_traces_by_kin ON ace_traces (book, kin, state, changed_at)")
+    by_conversation = "ace_traces_by_conversation ON ace_traces (book, conversation_key, recorded_at)"
+    connection.exec_driver_sql(f"CREATE INDEX {by_conversation}")
 
 
 def _add_columns(connection: Connection, table: Table, *names: str) -> None:

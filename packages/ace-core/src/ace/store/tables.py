@@ -116,7 +116,7 @@ occurrences = Table(
     Index("ace_occurrences_by_version", "book", "version"),
 )
 
-# A task counts once in a skill's counters: this is its latest vote, and the trace that cast it.
+# A task or a conversation counts once in a skill's counters: this is its latest vote, and the trace that cast it.
 tags = Table(
     "ace_tags",
     metadata,
@@ -125,6 +125,7 @@ tags = Table(
     Column("trace_uid", Text, primary_key=True),
     Column("delta", Integer, nullable=False),
     Column("task_key", Text),
+    Column("conversation_key", Text),
 )
 
 decisions = Table(
@@ -181,6 +182,8 @@ traces = Table(
     Column("user_key", Text),
     Column("trusted", Boolean, nullable=False, server_default=false()),
     Column("as_case", Boolean, nullable=False, server_default=false()),
+    Column("conversation_key", Text),
+    Index("ace_traces_by_conversation", "book", "conversation_key", "recorded_at"),
     Index("ace_traces_by_kin", "book", "kin", "state", "changed_at"),
     Index("ace_traces_by_body", "book", "has_body", "state", "changed_at"),
     Index("ace_traces_by_state", "book", "state", "changed_at", "uid"),

@@ -35,6 +35,8 @@ class Incoming(Protocol):
     def trusted(self) -> bool: ...
     @property
     def as_case(self) -> bool: ...
+    @property
+    def conversation_key(self) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class TraceRecord:
     user_key: str | None = None
     trusted: bool = False
     as_case: bool = False
+    conversation_key: str | None = None
     is_new: bool = field(default=False, compare=False)
     """Whether the call that returned this record is the one that first stored the trace."""
 

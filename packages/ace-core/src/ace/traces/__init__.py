@@ -11,6 +11,7 @@ from ace.traces.redaction.injected import remove_blocks
 from ace.traces.redaction.redaction import Redactor, redact
 from ace.traces.redaction.scanner import warm_up, warm_up_later
 from ace.traces.rendering.rendering import render, steps
+from ace.traces.turns import turn_of
 
 __all__ = [
     "MAX_TRACE_DEPTH",
@@ -40,6 +41,7 @@ __all__ = [
     "render",
     "steps",
     "to_plain",
+    "turn_of",
     "warm_up",
     "warm_up_later",
 ]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ace.traces.model import Trace
 from ace.traces.redaction.personal import contacts_in
 from ace.traces.redaction.secret_names import name_words
-from ace.traces.rendering.pieces import Piece, is_instructions, pieces_of
+from ace.traces.rendering.pieces import PREVIOUS, Piece, is_instructions, pieces_of
 
 NAME, ID, ADDRESS = "[NAME]", "[ID]", "[ADDRESS]"
 
@@ -61,7 +61,7 @@ class CustomerDetails:
             for piece in pieces_of(run):
                 if not is_instructions(piece, run):
                     found += _in_fields(piece)
-                if piece.speaker in ("user", "agent") and not piece.label.startswith("call "):
+                if piece.speaker in ("user", "agent") and not piece.label.removeprefix(PREVIOUS).startswith("call "):
                     found += (each for each in _in_speech(piece) if each.is_certain or not trusted)
                     ordinary.update(filter(str.isalpha, piece.text.split()))
             public = set(re.findall(r"[\w@.+-]*\w", run.instructions))

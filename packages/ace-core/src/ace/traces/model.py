@@ -1,8 +1,9 @@
 """A run as a value: what was asked, what happened, and how it was judged."""
 
 import enum
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field, fields
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeGuard
 
 from ace.identity import IDENTITY_KEYS, TraceIdentity, key_of
 from ace.traces.plain import Json
@@ -18,6 +19,10 @@ USERS = "ace.users"
 """Where a run says "trusted" of its users, who then speak for the owner."""
 USER_FEEDBACK = "user_feedback"
 """Where a run has an end user's verdict. Its `feedback` is the owner's."""
+CONVERSATION, USER = "ace.conversation", "ace.user"
+"""Where a run of any shape names these, so that nothing need be guessed. They are never shown to a model."""
+PREVIOUS_TURN = "ace.previous_turn"
+"""Where a run has the turn before it, as chat messages or stored events."""
 
 Speaker: TypeAlias = Literal["owner", "user", "host", "agent", "tool"]
 """The owner wrote the agent's instructions and judges its runs. The host is the program around the agent."""
@@ -112,6 +117,8 @@ class Trace:
     instructions: str = ""
     conversation: str | None = None
     user: str | None = None
+    previous_turn: tuple[Event, ...] = ()
+    """What this run follows in its conversation. It is shown, so that a correction is read beside its mistake."""
     group: str | None = None
     """Shared by the trials of one task."""
     identity: TraceIdentity | None = None
@@ -124,8 +131,7 @@ class Trace:
     @property
     def requests(self) -> list[str]:
         """All that the user asked, in order."""
-        said = [e.text for e in self.events if isinstance(e, Said) and e.speaker == "user" and not e.is_example]
-        return said or [self.task]
+        return requests_in(self.events) or [self.task]
 
     @property
     def context(self) -> str:
@@ -137,14 +143,28 @@ class Trace:
         """Shared by the trials of one task, which have one `group` or the very same requests."""
         if self.group:
             return key_of(self.instructions, self.group)
-        return key_of(self.context, *self.requests) if self.task else None
+        return key_of(self.context, *requests_in(self.previous_turn), *self.requests) if self.task else None
 
     def __ace_plain__(self) -> dict[str, object]:
         stored = _given(self)
-        stored["events"] = [{"kind": type(event).__name__, **_given(event)} for event in self.events]
+        stored["events"] = stored_events(self.events)
+        if stored.pop("previous_turn", None):
+            stored[PREVIOUS_TURN] = stored_events(self.previous_turn)
         if self.identity:
             stored[IDENTITY_KEYS[0]] = stored.pop("identity")
         return {STORED: 1, **stored}
+
+
+def is_request(event: Event) -> TypeGuard[Said]:
+    return isinstance(event, Said) and event.speaker == "user" and not event.is_example
+
+
+def requests_in(events: Iterable[Event]) -> list[str]:
+    return [event.text for event in events if is_request(event)]
+
+
+def stored_events(events: Iterable[Event]) -> list[Json]:
+    return [{"kind": type(event).__name__, **_given(event)} for event in events]
 
 
 def _given(value: Trace | Event) -> dict[str, Any]:

@@ -11,10 +11,12 @@ from ace.traces.formats.other import events_of, runs_in
 from ace.traces.formats.rows import ends_a_run, is_exchange, is_verdict, opened
 from ace.traces.formats.standard import DO_NOTHING, standardised
 from ace.traces.formats.stored import stored_trace
-from ace.traces.model import Trace
+from ace.traces.model import CONVERSATION, PREVIOUS_TURN, USER, Trace
 from ace.traces.plain import Json, as_text, is_empty
+from ace.traces.turns import previous_turn_in
 
 _INSTRUCTION_KEYS = ("system", "system_prompt", "system_instruction", "instructions")
+_MARKS = frozenset({CONVERSATION, USER, PREVIOUS_TURN})
 _OUTCOMES = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
 
@@ -24,6 +26,7 @@ def parse(data: "Json | Trace", *, events: bool = True) -> Trace:
         return data
     if stored := stored_trace(data):
         return stored
+    data, marks = without_marks(data)
     run = standardised(_as_run(data))
     fields = _fields_of(run)
     messages = [item for found in chat.conversations(run) for item in found if isinstance(item, dict)]
@@ -57,12 +60,26 @@ def parse(data: "Json | Trace", *, events: bool = True) -> Trace:
         error=texts["error"] or None,
         skill_ids=tuple(item for item in listed if item and isinstance(item, str)),
         instructions=texts["instructions"],
-        conversation=ids.get("conversation"),
-        user=ids.get("user"),
+        conversation=as_text(marks.get(CONVERSATION)) or ids.get("conversation"),
+        user=as_text(marks.get(USER)) or ids.get("user"),
+        previous_turn=previous_turn_in(marks.get(PREVIOUS_TURN)),
         group=ids.get("task"),
         batch=tuple(runs_in(run)),
         in_events=frozenset(name for name, value in {**texts, "success": success}.items() if value not in ("", None)),
     )
+
+
+def without_marks(data: Json) -> tuple[Json, Fields]:
+    """The run as its source gave it, and what ACE was told of its place in a conversation."""
+    if not isinstance(data, dict) or _MARKS.isdisjoint(data):
+        return data, {}
+    rest = {key: value for key, value in data.items() if key not in _MARKS}
+    return rest["trace"] if rest.keys() == {"trace"} else rest, {key: data[key] for key in _MARKS & data.keys()}
+
+
+def marked(data: Json, marks: Fields) -> Json:
+    """`data` with these fields of ACE's, whatever its shape."""
+    return data if not marks else (data if isinstance(data, dict) else {"trace": data}) | marks
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,12 @@ from ace.identity import IDENTITY_KEYS, TraceIdentity, key_of
 from ace.text import clip, printable
 from ace.traces.encoded import without_base64
 from ace.traces.files.json_stream import ReadProblem
-from ace.traces.model import USERS, Trace
-from ace.traces.parsing import parse
+from ace.traces.model import PREVIOUS_TURN, USERS, Trace
+from ace.traces.parsing import marked, parse, without_marks
 from ace.traces.plain import Json, as_text, to_plain
 from ace.traces.redaction.injected import remove_blocks
 from ace.traces.redaction.redaction import Redactor, redact_json
+from ace.traces.turns import in_brief
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +36,7 @@ class PreparedTrace:
     trusted: bool = False
     """Its users speak for the owner."""
     as_case: bool = False
+    conversation_key: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,10 +62,14 @@ class NamedTrace:
 
         body = redact_json(self.content, before=lambda text: remove_blocks(text, injected), after=finish)
         run = parse(body, events=False)
+        if run.previous_turn:
+            body = marked(body, {PREVIOUS_TURN: in_brief(run.previous_turn)})
         skill_ids = tuple(dict.fromkeys([*given, *run.skill_ids, *injected]))
-        user_key = key_of(run.user) if run.user else None
-        summary = (task_line(run), run.success, _kin(run), user_key)
-        return PreparedTrace(identity, body, self.digest, skill_ids, *summary, self.trusted)
+        # An id that looks like a secret must still tell its owner from others.
+        named = parse(self.content, events=False) if run.user or run.conversation else run
+        user_key, conversation_key = (key_of(name) if name else None for name in (named.user, named.conversation))
+        summary = (task_line(run), run.success, _kin(run), user_key, self.trusted)
+        return PreparedTrace(identity, body, self.digest, skill_ids, *summary, conversation_key=conversation_key)
 
 
 def _kin(run: Trace) -> str | None:
@@ -104,6 +110,8 @@ def identify(trace: object, *, identity: TraceIdentity | None = None, live: bool
     # A trace that names its revision is learned again when that changes, and not when its content does.
     revision = content.pop("ace.revision", None) if isinstance(content, dict) and (identity or declared) else None
     versioned = content if revision is None else revision
+    if revision is None and (identity or declared):  # naming a known run's conversation does not make it new
+        versioned = without_marks(content)[0]
     digest = hashlib.sha256(json.dumps(versioned, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
     if identity is None and declared is not None:
         identity = _parse_identity(declared)

@@ -4,7 +4,18 @@ from dataclasses import fields
 from types import UnionType
 from typing import Any, get_args
 
-from ace.traces.model import STORED, USER_FEEDBACK, Event, Other, Rank, Speaker, Trace
+from ace.traces.model import (
+    CONVERSATION,
+    PREVIOUS_TURN,
+    STORED,
+    USER,
+    USER_FEEDBACK,
+    Event,
+    Other,
+    Rank,
+    Speaker,
+    Trace,
+)
 from ace.traces.plain import Json, as_text
 
 _EVENTS = {kind.__name__: kind for kind in get_args(Event)}
@@ -16,7 +27,9 @@ def stored_trace(data: Json) -> Trace | None:
         return None
     given: dict[str, Any] = dict(data)
     try:
-        given["events"] = tuple(map(_event, given.get("events", ())))
+        given["events"] = events_from(given.get("events", ()))
+        given["previous_turn"] = events_from(given.get(PREVIOUS_TURN, ()))
+        given |= {name: given[key] for name, key in (("conversation", CONVERSATION), ("user", USER)) if key in given}
         if said := given.get(USER_FEEDBACK):
             given["events"] += (Other(USER_FEEDBACK, as_text(said), "user", rank=Rank.ESSENTIAL),)
         given["skill_ids"] = tuple(map(as_text, given.get("skill_ids", ())))
@@ -26,6 +39,11 @@ def stored_trace(data: Json) -> Trace | None:
     except (ValueError, KeyError, TypeError):
         return None
     return trace
+
+
+def events_from(stored: Any) -> tuple[Event, ...]:
+    """Raises `ValueError`, `KeyError` or `TypeError` for anything but stored events."""
+    return tuple(map(_event, stored))
 
 
 def _event(stored: dict[str, Any]) -> Any:

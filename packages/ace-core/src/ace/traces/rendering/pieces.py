@@ -1,6 +1,7 @@
 """A trace as labelled, ranked pieces of text, with each tool call followed by its result."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ace.text import storable
@@ -8,6 +9,7 @@ from ace.traces.failures import holds_failure
 from ace.traces.model import Event, Other, Rank, Said, Speaker, Thought, ToolCall, ToolResult, Trace
 from ace.traces.plain import as_text, compact
 
+PREVIOUS = "previous turn, "
 _SPEAKERS = {
     "owner": ("system", Rank.SYSTEM),
     "host": ("host", Rank.SYSTEM),
@@ -33,9 +35,19 @@ class Piece:
 
 
 def pieces_of(trace: Trace) -> list[Piece]:
+    pieces, previous = _paired(trace.events), _paired(trace.previous_turn)
+    _mark_task_and_outcome(pieces)
+    for piece in previous:
+        piece.rank = Rank.USER if piece is previous[-1] else max(piece.rank, Rank.USER)
+        piece.label = f"{PREVIOUS}{piece.label}"
+    after = _fields(trace, "reasoning", "answer", "error", "success", "feedback", "ground_truth", "extra")
+    return _fields(trace, "instructions") + previous + _fields(trace, "task") + pieces + after
+
+
+def _paired(events: Iterable[Event]) -> list[Piece]:
     groups: list[list[Piece]] = []
     calls: dict[str, list[Piece]] = {}  # since the last speech
-    for event in trace.events:
+    for event in events:
         pieces = _pieces(event)
         if isinstance(event, ToolResult) and (group := calls.get(event.call_id)):
             group += pieces
@@ -47,12 +59,7 @@ def pieces_of(trace: Trace) -> list[Piece]:
             calls[event.call_id] = pieces
         elif isinstance(event, Said):
             calls.clear()
-    pieces = [piece for group in groups for piece in group]
-    _mark_task_and_outcome(pieces)
-    before = _fields(trace, "instructions", "task")
-    return (
-        before + pieces + _fields(trace, "reasoning", "answer", "error", "success", "feedback", "ground_truth", "extra")
-    )
+    return [piece for group in groups for piece in group]
 
 
 def is_instructions(piece: Piece, run: Trace) -> bool:

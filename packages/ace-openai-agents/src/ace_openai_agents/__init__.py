@@ -1,0 +1,1 @@
+"""OpenAI Agents SDK agents that learn from their own runs."""

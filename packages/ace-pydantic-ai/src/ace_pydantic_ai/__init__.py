@@ -1,0 +1,1 @@
+"""pydantic-ai agents that learn from their own runs."""
