@@ -121,6 +121,7 @@ def test_follow_up_tasks_are_traces_of_their_own_and_the_judge_decides(chromium,
     seen = {body["question"]: (body["success"], body["feedback"], len(body["steps"])) for body in bodies(stage)}
     assert seen == {"First": (True, "Checked First.", 1), "Second": (False, "Checked Second.", 1)}
     assert [request.system.count(BLOCK_OPEN) for request in llm.requests] == [1, 1]
+    assert {body["ace.conversation"] for body in bodies(stage)} == {agent.state.agent_id}
 
 
 @pytest.mark.parametrize("error", [LookupError("The hook broke."), asyncio.CancelledError()], ids=repr)

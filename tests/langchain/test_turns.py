@@ -1,6 +1,7 @@
 """Threads, interrupts, abandoned streams and tenants, through the middleware and through `wrap`."""
 
 import asyncio
+import json
 import uuid
 
 import pytest
@@ -43,7 +44,9 @@ def test_each_turn_is_learned_once_and_the_thread_has_no_skills(stage, build):
     output = agent.invoke(ask(second), THREAD)
     (_, one), (_, two) = sorted(traces(stage), key=lambda each: each[0].task)
     assert first.answer in one and second.answer in two
-    assert first.task not in two and first.answer not in two
+    assert first.task not in str(json.loads(two)["messages"]) and first.answer in str(
+        json.loads(two)["ace.previous_turn"]
+    )
     assert BLOCK_OPEN in second.requests[0].system
     assert BLOCK_OPEN not in repr([output, agent.get_state(THREAD), *saver.list(THREAD)])
 

@@ -92,7 +92,8 @@ class _Attachment:
             return None
         try:
             run = Run(self._agent)
-            stack.enter_context(run.injecting(await self.learner.prompt_async(await run.query())))
+            skills = await self.learner.prompt_async(await run.query(), conversation=run.conversation)
+            stack.enter_context(run.injecting(skills))
         except Exception:
             logger.exception("This run gets no skills and is not recorded.")
             return None
@@ -114,6 +115,8 @@ class _Attachment:
     def _record(self, run: Run, error: BaseException | None, trace: dict[str, Any] | None = None) -> None:
         try:
             trace = trace or to_trace(run.result(error))
-            self.trace_id = self.learner.record(trace, prompt=run.given, source="browser-use", wait=False)
+            self.trace_id = self.learner.record(
+                trace, prompt=run.given, source="browser-use", conversation=run.conversation, wait=False
+            )
         except Exception:
             logger.exception("Could not record this run.")

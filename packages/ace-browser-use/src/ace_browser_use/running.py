@@ -36,6 +36,8 @@ class Run:
         self._start = len(agent.history.history)
         self._earlier_calls = len(agent.token_cost_service.usage_history)
         self._secrets = tuple(secrets_in(agent.sensitive_data))
+        self.conversation = agent.state.agent_id
+        """The same for follow-up tasks, and for an agent that resumes from this one's state."""
         self.given = SkillPrompt()
         """The skills, once they have gone into a request."""
 

@@ -10,12 +10,14 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
+from langchain_core.messages import SystemMessage
 from langchain_core.prompt_values import ChatPromptValue, PromptValue
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 
-from ace import SkillPrompt
+from ace.traces import remove_blocks
 from ace_langchain.messages import for_model
+from ace_langchain.nodes import NodePath, Nodes
 from ace_langchain.transcript import Transcript, is_node
 
 
@@ -31,19 +33,41 @@ class PauseWatcher(GraphCallbackHandler):
 
 
 class NodeSkills(BaseCallbackHandler):
-    """A callback that gives `skills` to the chat models of its nodes, but not of their tools or retrievers."""
+    """A callback that gives the run's skills to the chat models of `nodes`, but not of their tools or edges."""
 
     run_inline = True
     ignore_llm = ignore_chat_model = ignore_agent = ignore_retriever = True
 
-    def __init__(self, skills: SkillPrompt) -> None:
+    def __init__(self, transcript: Transcript, nodes: Nodes) -> None:
         _patch_chat_models()
-        self.skills = skills
-        self.runs: set[UUID | None] = set()
+        self._transcript, self._nodes = transcript, nodes
+        self._places: dict[UUID | None, tuple[NodePath, UUID]] = {}
+        """For each run, its node and that node's run."""
+        self._instructions: dict[UUID, str] = {}
+        transcript.skills_due = False
 
     def on_chain_start(self, serialized: dict[str, Any], inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        if is_node(kwargs.get("tags")) or kwargs.get("parent_run_id") in self.runs:
-            self.runs.add(run_id)
+        parent, name = kwargs.get("parent_run_id"), kwargs.get("name")
+        if not self._places:
+            self._places[run_id] = (), run_id
+        elif place := self._places.get(parent):
+            path, node_run = place
+            if is_node(kwargs.get("tags")):
+                self._places[run_id] = (*path, str(name)), run_id
+                self._transcript.skills_due |= self._nodes.includes((*path, str(name)))
+            elif not (parent == node_run and self._nodes.is_router(path, name)):
+                self._places[run_id] = place
+
+    def give(self, run_id: UUID | None, value: PromptValue) -> PromptValue:
+        """The input of a chat model that `run_id` calls."""
+        if (place := self._places.get(run_id)) is None or not self._nodes.includes(place[0]):
+            return value
+        messages = value.to_messages()
+        system = "".join(message.text for message in messages[:1] if isinstance(message, SystemMessage))
+        instructions = remove_blocks(system, []).strip()
+        if self._instructions.setdefault(place[1], instructions) != instructions:
+            self._nodes.note_several_prompts(place[0])
+        return ChatPromptValue.model_construct(messages=for_model(messages, self._transcript.prompt))
 
 
 @functools.cache
@@ -58,8 +82,8 @@ def _patch_chat_models() -> None:
         manager = (var_child_runnable_config.get() or {}).get("callbacks")
         if isinstance(manager, BaseCallbackManager):
             for handler in manager.handlers:
-                if isinstance(handler, NodeSkills) and manager.parent_run_id in handler.runs:
-                    value = ChatPromptValue.model_construct(messages=for_model(value.to_messages(), handler.skills))
+                if isinstance(handler, NodeSkills):
+                    value = handler.give(manager.parent_run_id, value)
         return value
 
     BaseChatModel._convert_input = with_skills  # type: ignore[method-assign]

@@ -53,6 +53,12 @@ def is_human(message: BaseMessage) -> bool:
     return message.type == "human" or getattr(message, "role", None) == "user"
 
 
+def has_reply(given: object) -> bool:
+    """Whether an input, or one of its fields, holds an earlier turn."""
+    fields = given.values() if isinstance(given, Mapping) else ()
+    return any(isinstance(message, AIMessage) for value in (given, *fields) for message in as_messages(value))
+
+
 def task_of(given: object) -> str:
     named = (field_of(given, key) for key in TASK_KEYS) if isinstance(given, Mapping) else ()
     said = (str(message.text) for message in reversed(conversation_in(given)) if is_human(message))

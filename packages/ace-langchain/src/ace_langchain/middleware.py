@@ -9,6 +9,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.runnables import ensure_config
 
 from ace import Learner, LearnerOptions, SkillPrompt
+from ace_langchain.conversations import Ids, ids_in
 from ace_langchain.integration import BookFor, Recording, learner_for, learner_from
 from ace_langchain.messages import extended, placed, task_of
 from ace_langchain.transcript import Transcript
@@ -46,7 +47,7 @@ class ACEMiddleware(AgentMiddleware[Any, Any, Any]):
         if turn is None:
             return handler(request)
         if is_new:
-            turn.transcript.prompt = turn.recording.learner.prompt(task_of(turn.transcript.opening))
+            turn.transcript.prompt = turn.recording.learner.prompt(task_of(turn.transcript.opening), **_ids(request))
         return _after(turn, handler(_before(turn, request)))
 
     async def awrap_model_call(self, request: Request, handler: Callable[[Request], Awaitable[Response]]) -> Response:
@@ -54,7 +55,8 @@ class ACEMiddleware(AgentMiddleware[Any, Any, Any]):
         if turn is None:
             return await handler(request)
         if is_new:
-            turn.transcript.prompt = await turn.recording.learner.prompt_async(task_of(turn.transcript.opening))
+            task = task_of(turn.transcript.opening)
+            turn.transcript.prompt = await turn.recording.learner.prompt_async(task, **_ids(request))
         return _after(turn, await handler(_before(turn, request)))
 
     def _turn(self, request: Request) -> tuple[Turn | None, bool]:
@@ -76,6 +78,10 @@ class ACEMiddleware(AgentMiddleware[Any, Any, Any]):
             turn.transcript.see(messages)
         graph.turns[self] = turn
         return turn, True
+
+
+def _ids(request: Request) -> Ids:
+    return ids_in([ensure_config()], getattr(request.runtime, "context", None), request.state["messages"])
 
 
 def _before(turn: Turn, request: Request) -> Request:

@@ -1,12 +1,12 @@
 """Finding the place in a Runnable where skills reach its model, and nothing else."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.language_models import BaseLanguageModel, BaseLLM
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import HumanMessage
 from langchain_core.prompt_values import ChatPromptValue, PromptValue
 from langchain_core.runnables import (
     Runnable,
@@ -23,11 +23,13 @@ from langchain_core.runnables.configurable import DynamicRunnable
 
 from ace import InputError, SkillPrompt
 from ace.traces import remove_blocks
-from ace_langchain.messages import as_messages, for_code, for_model, placed, without_skills
+from ace_langchain.conversations import Ids, ids_in, with_request_ids
+from ace_langchain.messages import as_messages, conversation_in, for_code, for_model, has_reply, placed, without_skills
 from ace_langchain.proxy import AnyRunnable, Proxy
 from ace_langchain.transcript import RunnableTranscript, is_guard
 
 Inject: TypeAlias = str | Callable[[Any, str], Any] | None
+NodeNames: TypeAlias = str | Sequence[str] | None
 
 _HOW = (
     'Name a place: `inject="key"` adds them to that key of a dict input, '
@@ -38,15 +40,30 @@ _HOW = (
 class Placement:
     """A Runnable made ready for skills. The original is not changed."""
 
-    def __init__(self, runnable: AnyRunnable, inject: Inject) -> None:
+    def __init__(self, runnable: AnyRunnable, inject: Inject, nodes: NodeNames = None) -> None:
         if not isinstance(runnable, Runnable):
             raise TypeError(f"Expected a Runnable, not {type(runnable).__name__}. Put a function in RunnableLambda.")
         self._inject = inject
         self._is_graph = _is_graph(runnable)
-        self._warned = self._through_nodes = False
+        self._warned = False
+        self._graphs: list[AnyRunnable] = []
         rewired = self._rewired(runnable) if inject is None else None
         self._through_input = rewired is None
         self.runnable = rewired or runnable
+        self._nodes = None
+        if self._graphs:
+            from ace_langchain.nodes import Nodes
+
+            self._nodes = Nodes(self._graphs, [nodes] if isinstance(nodes, str) else nodes)
+        elif nodes is not None:
+            raise InputError("`nodes` names the nodes of a compiled graph, and cannot be combined with `inject`.")
+
+    def identified(self, given: Any, config: RunnableConfig | None, context: object = None) -> tuple[Any, Ids]:
+        """The input to go on with, and the ids of its conversation and user."""
+        configs = [ensure_config(config), getattr(self.runnable, "config", None)]
+        if not ids_in(configs, context, ())["conversation"]:
+            given = with_request_ids(self.runnable, given)
+        return given, ids_in(configs, context, conversation_in(given))
 
     def start(
         self, given: Any, config: RunnableConfig | None, prompt: SkillPrompt
@@ -66,10 +83,10 @@ class Placement:
             from ace_langchain.graphs import PauseWatcher
 
             added.append(PauseWatcher(transcript))
-        if self._through_nodes and prompt:
+        if self._nodes and prompt:
             from ace_langchain.graphs import NodeSkills
 
-            added.append(NodeSkills(prompt))
+            added.append(NodeSkills(transcript, self._nodes))
         callbacks = ensure_config(config).get("callbacks")
         if isinstance(callbacks, BaseCallbackManager):
             callbacks = callbacks.copy()
@@ -94,8 +111,7 @@ class Placement:
         fields = given if isinstance(given, Mapping) else {}
         if not callable(self._inject) and isinstance(fields.get(self._inject), list):
             return True
-        said = (message for value in (given, *fields.values()) for message in as_messages(value))
-        return not any(isinstance(message, AIMessage) for message in said)
+        return not has_reply(given)
 
     def _resumes(self, given: object) -> bool:
         return self._is_graph and (given is None or hasattr(given, "resume"))
@@ -109,15 +125,15 @@ class Placement:
             return transcript.prompt
         # A graph that ends without a chat model has probably called a provider's own client.
         graph_ended = (
-            self._through_nodes
+            self._nodes is not None
             and not transcript.guarded
             and transcript.given is not None
             and transcript.output is not None
         )
-        if (transcript.called_model or graph_ended) and not self._warned:
+        if (transcript.called_model or graph_ended) and transcript.skills_due and not self._warned:
             self._warned = True
             logging.getLogger("ace").warning("The skills reached no model in %s. %s", self.runnable.get_name(), _HOW)
-        return transcript.no_skills()
+        return transcript.prompt.reduced()
 
     def skills(self, config: RunnableConfig | None) -> SkillPrompt:
         """Those of the run that `config` belongs to."""
@@ -149,7 +165,7 @@ class Placement:
         if isinstance(core, BaseLanguageModel) or type(core).__name__ == "_ConfigurableModel":
             return Proxy(runnable, self.skills, _for_llm if isinstance(core, BaseLLM) else _for_chat_model)
         if _is_graph(runnable):
-            self._through_nodes = True
+            self._graphs.append(runnable)
             return runnable
         if _is_a(runnable, "RunnableWithMessageHistory"):
             raise InputError("RunnableWithMessageHistory would save the skills. Wrap the Runnable inside it instead.")
@@ -217,6 +233,4 @@ def _for_llm(given: Any, skills: SkillPrompt) -> Any:
 def _without_cases(prompt: SkillPrompt) -> SkillPrompt:
     skill_ids: list[str] = []
     remove_blocks(prompt.stable, skill_ids)
-    skills = SkillPrompt(prompt.stable, skill_ids)
-    skills.holdout = prompt.holdout
-    return skills
+    return prompt.reduced(prompt.stable, skill_ids)

@@ -27,6 +27,9 @@ class LangChainResult:
     """`input_tokens` and `output_tokens` of all its model calls, and `model` if they went to one."""
     private: bool = False
     """The agent refused to show its model some of this run, or stopped before its guards ran. It is not recorded."""
+    previous_turn: list[BaseMessage] = field(default_factory=list)
+    conversation: str | None = None
+    user: str | None = None
 
 
 def to_trace(result: LangChainResult) -> dict[str, Any]:
@@ -39,6 +42,9 @@ def to_trace(result: LangChainResult) -> dict[str, Any]:
         "output": _beside_messages(result.raw_result),
         "answer": result.output,
         "error": result.error,
+        "ace.previous_turn": [as_chat(message) for message in result.previous_turn],
+        "ace.conversation": result.conversation,
+        "ace.user": result.user,
     }
     trace = {key: value for key, value in trace.items() if value or key == "question"}
     return trace if result.success else {**trace, "success": False}

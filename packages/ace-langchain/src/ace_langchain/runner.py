@@ -21,8 +21,9 @@ from ace import (
     SkipSample,
     Step,
 )
+from ace_langchain.conversations import Ids
 from ace_langchain.messages import TASK_KEYS, task_of
-from ace_langchain.placing import Inject, Placement
+from ace_langchain.placing import Inject, NodeNames, Placement
 from ace_langchain.proxy import AnyRunnable
 from ace_langchain.result import LangChainResult, to_trace
 from ace_langchain.transcript import RunnableTranscript
@@ -37,8 +38,8 @@ class LangChainExecuteStep:
 
     Its `LangChainResult` is `trace` and `metadata["result"]`.
 
-    `output_parser` turns the Runnable's output into the answer's text. `inject` is as for `wrap`. With
-    `asynchronous`, the Runnable is called through `ainvoke`.
+    `output_parser` turns the Runnable's output into the answer's text. `inject` and `nodes` are as for `wrap`.
+    With `asynchronous`, the Runnable is called through `ainvoke`.
     """
 
     requires = frozenset({"sample", "skillbook"})
@@ -50,17 +51,19 @@ class LangChainExecuteStep:
         output_parser: OutputParser | None = None,
         *,
         inject: Inject = None,
+        nodes: NodeNames = None,
         asynchronous: bool = False,
     ) -> None:
         self.runnable = runnable
         self.output_parser = output_parser
         self._asynchronous = asynchronous
-        self._placement = Placement(runnable, inject)
+        self._placement = Placement(runnable, inject, nodes)
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext | Awaitable[ACEStepContext]:
         given = Sample(ctx.sample) if isinstance(ctx.sample, str) else ctx.sample
         if isinstance(given, Sample):
             given = self._input_for(given)
+        given, ids = self._placement.identified(given, None)
         given, config, transcript = self._placement.start(given, None, ctx.skills_for(task_of(given)))
         runnable = self._placement.runnable
 
@@ -68,8 +71,8 @@ class LangChainExecuteStep:
             try:
                 output = await runnable.ainvoke(given, config)
             except Exception as error:  # noqa: BLE001 - a failed run is learned from
-                return self._finish(ctx, transcript, None, error)
-            return self._finish(ctx, transcript, output, None)
+                return self._finish(ctx, transcript, ids, None, error)
+            return self._finish(ctx, transcript, ids, output, None)
 
         if self._asynchronous:
             return awaited()
@@ -78,16 +81,16 @@ class LangChainExecuteStep:
         except Exception as error:
             if isinstance(error, TypeError | NotImplementedError) and _ONLY_ASYNC.search(str(error)):
                 raise InputError(f"This Runnable has an async-only part. Pass asynchronous=True. ({error})") from error
-            return self._finish(ctx, transcript, None, error)
-        return self._finish(ctx, transcript, output, None)
+            return self._finish(ctx, transcript, ids, None, error)
+        return self._finish(ctx, transcript, ids, output, None)
 
     def _finish(
-        self, ctx: ACEStepContext, transcript: RunnableTranscript, output: object, error: Exception | None
+        self, ctx: ACEStepContext, transcript: RunnableTranscript, ids: Ids, output: object, error: Exception | None
     ) -> ACEStepContext:
         if isinstance(error, PipelineCancelled):
             raise error
         transcript.output = self._placement.clean(output, transcript.prompt)
-        result = transcript.result(error)
+        result = replace(transcript.result(error), **ids)
         if self.output_parser and error is None:
             result = replace(result, output=self.output_parser(result.raw_result))
         return ctx.with_result(result, self._placement.delivered(transcript))
@@ -142,10 +145,11 @@ class LangChain(ACERunner):
         reflector: ReflectorLike,
         skill_manager: SkillManagerLike,
         inject: Inject = None,
+        nodes: NodeNames = None,
         asynchronous: bool = False,
         **options: Unpack[RunnerOptions],
     ) -> Self:
-        execute = LangChainExecuteStep(runnable, output_parser, inject=inject, asynchronous=asynchronous)
+        execute = LangChainExecuteStep(runnable, output_parser, inject=inject, nodes=nodes, asynchronous=asynchronous)
         steps: list[Step] = [execute, LangChainToTrace()]
         return cls.from_steps(steps, reflector=reflector, skill_manager=skill_manager, **options)
 
@@ -156,11 +160,12 @@ class LangChain(ACERunner):
         *,
         output_parser: OutputParser | None = None,
         inject: Inject = None,
+        nodes: NodeNames = None,
         asynchronous: bool = False,
         **options: Unpack[AdapterOptions],
     ) -> Self:
         """Without `ace_model`: `ACE_MODEL`, else `ace.toml`. With none, runs are only recorded."""
-        execute = LangChainExecuteStep(runnable, output_parser, inject=inject, asynchronous=asynchronous)
+        execute = LangChainExecuteStep(runnable, output_parser, inject=inject, nodes=nodes, asynchronous=asynchronous)
         return cls.from_steps([execute, LangChainToTrace()], **options)
 
     def invoke(self, input: Any, **kwargs: Any) -> list[SampleResult]:

@@ -16,6 +16,7 @@ from ace_langchain.messages import (
     as_text,
     conversation_in,
     field_of,
+    has_reply,
     is_added,
     is_human,
     task_of,
@@ -57,7 +58,10 @@ class Transcript(BaseCallbackHandler):
         self.opening: BaseMessage | None = None
         self.output: object = None
         self.paused = self.called_model = self.skills_seen = self.guarded = False
+        self.skills_due = True
+        """False while none of the nodes that get skills has run."""
         self._seen: dict[str | None, BaseMessage] = {}
+        self._sent: dict[str | None, BaseMessage] = {}
         self._steps: dict[UUID, dict[str, Any]] = {}
         self._usages: list[tuple[str | None, UsageMetadata]] = []
 
@@ -72,11 +76,9 @@ class Transcript(BaseCallbackHandler):
         request = "\n".join(texts)
         self.skills_seen |= self.prompt.stable in request and self.prompt.cases in request
 
-    def no_skills(self) -> SkillPrompt:
-        """What to record in place of skills that no model saw."""
-        nothing = SkillPrompt()
-        nothing.holdout = self.prompt.holdout  # it stays on its side of the comparison
-        return nothing
+    def note_chat(self, messages: Sequence[BaseMessage]) -> None:
+        self.note_request(message.text for message in messages)
+        self._sent |= {key: message for message in messages if (key := _key(message))}
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
         self._steps[run_id] = {"tool": (serialized or {}).get("name"), "input": kwargs.get("inputs") or input_str}
@@ -97,7 +99,11 @@ class Transcript(BaseCallbackHandler):
         state = as_messages(field_of(self.output, "messages"))
         has_system = bool(state) and isinstance(state[0], SystemMessage)
         system = [] if has_system else [each for each in self.messages[:1] if isinstance(each, SystemMessage)]
-        messages = self._turn([*system, *state] if state else self.messages)
+        whole = [*system, *state] if state else self.messages
+        start = _turn_start(whole, self.opening)
+        messages = [each for each in whole[:start] if isinstance(each, SystemMessage)] + whole[start:]
+        # Without a state, what came before may be only the examples of a prompt.
+        has_history = state or self.given is None or has_reply(self.given)
         steps = [_plain(self._as_seen(step)) for step in list(self._steps.values()) if not _repeats(step, messages)]
         if error is not None and not isinstance(error, Exception):
             steps.append({"note": "The caller stopped the run before its end."})
@@ -117,6 +123,7 @@ class Transcript(BaseCallbackHandler):
             input=self.given,
             usage=self._usage(),
             private=type(error).__name__ == "PIIDetectionError" or (self.guarded and not self.messages),
+            previous_turn=self._last_turn(whole[:start]) if has_history else [],
         )
 
     def _as_seen(self, step: dict[str, Any]) -> dict[str, Any]:
@@ -143,14 +150,10 @@ class Transcript(BaseCallbackHandler):
             "model": models.pop() if len(models) == 1 else None,
         }
 
-    def _turn(self, messages: list[BaseMessage]) -> list[BaseMessage]:
-        """Earlier turns have been learned already."""
-        said = [index for index, message in enumerate(messages) if is_human(message)]
-        openings = [index for index in said if self.opening and _same(messages[index], self.opening)]
-        start = (openings or said or [0])[-1]
-        while start and is_human(messages[start - 1]):
-            start -= 1
-        return [message for message in messages[:start] if isinstance(message, SystemMessage)] + messages[start:]
+    def _last_turn(self, earlier: list[BaseMessage]) -> list[BaseMessage]:
+        """In the form in which a model got it in this run. Behind a guard, nothing else counts."""
+        turn = [each for each in earlier[_turn_start(earlier, None) :] if not isinstance(each, SystemMessage)]
+        return [self._sent.get(_key(each), each) for each in turn if not self.guarded or _key(each) in self._sent]
 
 
 class RunnableTranscript(Transcript):
@@ -175,7 +178,7 @@ class RunnableTranscript(Transcript):
         self.paused |= is_signal(error, "GraphInterrupt")
 
     def on_chat_model_start(self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any) -> None:
-        self.note_request(message.text for message in messages[0])
+        self.note_chat(messages[0])
         self.see([message for message in messages[0] if not is_added(message, self.prompt)])
 
     def on_llm_start(self, serialized: dict[str, Any], prompts: list[str], **kwargs: Any) -> None:
@@ -203,6 +206,15 @@ class RunnableTranscript(Transcript):
 
     def on_retriever_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         self.on_tool_error(error, run_id=run_id)
+
+
+def _turn_start(messages: Sequence[BaseMessage], opening: BaseMessage | None) -> int:
+    said = [index for index, message in enumerate(messages) if is_human(message)]
+    openings = [index for index in said if opening and _same(messages[index], opening)]
+    start = (openings or said or [0])[-1]
+    while start and is_human(messages[start - 1]):
+        start -= 1
+    return start
 
 
 def _key(message: BaseMessage) -> str | None:

@@ -54,7 +54,7 @@ class Turn:
             logging.getLogger("ace").warning(
                 "The skills reached no model. Put ACEMiddleware after any middleware that replaces the system message."
             )
-            prompt = self.transcript.no_skills()
+            prompt = prompt.reduced()
         self.recording.finish(self.transcript, prompt, error)
 
 
@@ -116,7 +116,7 @@ class Observer(BaseCallbackHandler):
 
     def on_chat_model_start(self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         for transcript in self._transcripts(kwargs.get("parent_run_id")):
-            transcript.note_request(message.text for message in messages[0])
+            transcript.note_chat(messages[0])
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **kwargs: Any) -> None:
         for transcript in self._transcripts(kwargs.get("parent_run_id")):

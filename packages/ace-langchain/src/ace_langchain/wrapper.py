@@ -3,7 +3,7 @@
 import functools
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, ExitStack, contextmanager
-from typing import Any, Unpack
+from typing import Any, TypeAlias, Unpack
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
@@ -11,9 +11,11 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from ace import Learner, LearnerOptions, SkillPrompt
 from ace_langchain.integration import BookFor, Recording, learner_for, learner_from
 from ace_langchain.messages import as_text, task_of
-from ace_langchain.placing import Inject, Placement
+from ace_langchain.placing import Inject, NodeNames, Placement
 from ace_langchain.proxy import AnyRunnable, StandIn
 from ace_langchain.transcript import is_signal
+
+_Start: TypeAlias = tuple[Any, Learner | None, SkillPrompt]
 
 
 def wrap(
@@ -21,6 +23,7 @@ def wrap(
     model: Any = None,
     *,
     inject: Inject = None,
+    nodes: NodeNames = None,
     book_for: BookFor | None = None,
     learner: Learner | None = None,
     **options: Unpack[LearnerOptions],
@@ -31,10 +34,12 @@ def wrap(
         model: The model that learns, as for `ace.Learner`, whose `options` these are.
         inject: Where the skills go, if ACE cannot tell: a key of the input, or a function of the input and the
             skills (which may be empty) that returns the input to use.
+        nodes: The nodes of a graph whose models get the skills; "outer:inner" for one in a subgraph. It can be left
+            out if only one node can answer.
         book_for: Names the book for a run, from its config.
         learner: A ready learner, in place of `model` and `options`.
     """
-    return ACERunnable(runnable, learner_from(model, learner, options), inject, book_for)
+    return ACERunnable(runnable, learner_from(model, learner, options), inject, book_for, nodes)
 
 
 class _Call:
@@ -62,22 +67,24 @@ class _Call:
 class ACERunnable(StandIn):
     """What `wrap` returns. Other attributes, such as a graph's `get_state`, are the original's."""
 
-    def __init__(self, original: AnyRunnable, learner: Learner, inject: Inject, book_for: BookFor | None) -> None:
-        self._placement = Placement(original, inject)
+    def __init__(
+        self, original: AnyRunnable, learner: Learner, inject: Inject, book_for: BookFor | None, nodes: NodeNames = None
+    ) -> None:
+        self._placement = Placement(original, inject, nodes)
         super().__init__(original)
         self.learner = learner
         self._inject, self._book_for = inject, book_for
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        with self._call(input, config, *self._skills(input, config)) as call:
+        with self._call(config, *self._skills(input, config, kwargs)) as call:
             return call.hand_on(call.runnable.invoke(call.input, call.config, **kwargs))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        with self._call(input, config, *await self._skills_async(input, config)) as call:
+        with self._call(config, *await self._skills_async(input, config, kwargs)) as call:
             return call.hand_on(await call.runnable.ainvoke(call.input, call.config, **kwargs))
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
-        with self._call(input, config, *self._skills(input, config)) as call, ExitStack() as stack:
+        with self._call(config, *self._skills(input, config, kwargs)) as call, ExitStack() as stack:
             chunks = call.runnable.stream(call.input, call.config, **kwargs)
             if hasattr(chunks, "close"):
                 stack.callback(chunks.close)
@@ -85,7 +92,7 @@ class ACERunnable(StandIn):
                 yield call.hand_on(chunk)
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AsyncIterator[Any]:
-        with self._call(input, config, *await self._skills_async(input, config)) as call:
+        with self._call(config, *await self._skills_async(input, config, kwargs)) as call:
             async with AsyncExitStack() as stack:
                 chunks = call.runnable.astream(call.input, call.config, **kwargs)
                 if hasattr(chunks, "aclose"):
@@ -106,17 +113,21 @@ class ACERunnable(StandIn):
 
         return still_learning
 
-    def _skills(self, given: Any, config: RunnableConfig | None) -> tuple[Learner | None, SkillPrompt]:
-        learner = learner_for(self.learner, self._book_for, ensure_config(config))
-        return learner, learner.prompt(task_of(given)) if learner else SkillPrompt()
+    def _skills(self, given: Any, config: RunnableConfig | None, options: dict[str, Any]) -> _Start:
+        if (learner := learner_for(self.learner, self._book_for, ensure_config(config))) is None:
+            return given, None, SkillPrompt()
+        given, ids = self._placement.identified(given, config, options.get("context"))
+        return given, learner, learner.prompt(task_of(given), **ids)
 
-    async def _skills_async(self, given: Any, config: RunnableConfig | None) -> tuple[Learner | None, SkillPrompt]:
-        learner = learner_for(self.learner, self._book_for, ensure_config(config))
-        return learner, await learner.prompt_async(task_of(given)) if learner else SkillPrompt()
+    async def _skills_async(self, given: Any, config: RunnableConfig | None, options: dict[str, Any]) -> _Start:
+        if (learner := learner_for(self.learner, self._book_for, ensure_config(config))) is None:
+            return given, None, SkillPrompt()
+        given, ids = self._placement.identified(given, config, options.get("context"))
+        return given, learner, await learner.prompt_async(task_of(given), **ids)
 
     @contextmanager
     def _call(
-        self, given: Any, config: RunnableConfig | None, learner: Learner | None, prompt: SkillPrompt
+        self, config: RunnableConfig | None, given: Any, learner: Learner | None, prompt: SkillPrompt
     ) -> Iterator[_Call]:
         if learner is None:
             yield _Call(self.original, self._placement.without_skills(given), config)
