@@ -163,6 +163,26 @@ def test_pydantic_ai_messages():
         assert render(run).count("Be brief") == 1 and "tokens" not in render(run)
 
 
+def test_pydantic_ai_s_own_parts_are_not_the_agent_s_words():
+    agent, answers = pydantic_ai.Agent(TestModel(custom_output_text="Shipped")), []
+
+    @agent.output_validator
+    def check(answer: str) -> str:
+        answers.append(answer)
+        if len(answers) == 1:
+            raise pydantic_ai.ModelRetry("Name the carrier")
+        return answer
+
+    messages = agent.run_sync([pydantic_ai.TextContent("Where is it?"), pydantic_ai.CachePoint()]).all_messages()
+    messages[0].parts.append(pydantic_ai.messages.InstructionBaselinePart(instructions=[]))
+    assert [(event.speaker, event.text, event.failed) for event in parse(to_plain(messages)).events] == [
+        ("user", "Where is it?", False),
+        ("agent", "Shipped", False),
+        ("tool", "Name the carrier", True),
+        ("agent", "Shipped", False),
+    ]
+
+
 def test_who_spoke_and_what_the_run_belongs_to():
     said = [
         {"role": "system", "content": "Be brief"},

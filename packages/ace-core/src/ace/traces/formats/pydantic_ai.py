@@ -5,13 +5,14 @@ from ace.traces.plain import Json, as_text
 
 KEYS = frozenset({"parts"})
 _ROLES = {"system-prompt": "system", "user-prompt": "user", "text": "assistant"}
+_RETRIES = ("retry-prompt", "retry-feedback")
 
 
 def rewrite(message: Fields) -> Json:
     parts = message["parts"]
     if message.get("kind") not in ("request", "response") or not isinstance(parts, list):
         return None
-    messages = [_message(part) for part in parts if isinstance(part, dict)]
+    messages = [each for part in parts if isinstance(part, dict) and (each := _message(part))]
     if messages:
         messages[-1] |= {key: message[key] for key in ("conversation_id", *VERDICT_KEYS) if key in message}
     if instructions := message.get("instructions"):
@@ -19,14 +20,27 @@ def rewrite(message: Fields) -> Json:
     return list(messages)
 
 
-def _message(part: Fields) -> Fields:
+def _message(part: Fields) -> Fields | None:
     kind, content = as_text(part.get("part_kind")), part.get("content")
     tool = {"name": part.get("tool_name"), "call_id": part.get("tool_call_id")}
     if kind.endswith("tool-call"):
         return {"type": "tool_call", **tool, "arguments": part.get("args")}
-    if kind.endswith("tool-return") or kind == "retry-prompt":
-        failed = kind == "retry-prompt" or part.get("outcome") not in (None, "success")
+    if kind.endswith("tool-return") or kind in _RETRIES:
+        failed = kind in _RETRIES or part.get("outcome") not in (None, "success")
         return {"role": "tool", **tool, "content": content, "is_error": failed}
     if kind in _ROLES:
-        return {"role": _ROLES[kind], "content": content}
+        return {"role": _ROLES[kind], "content": _blocks(content) if isinstance(content, list) else content}
+    if content is None:  # bookkeeping, such as a change in the tools on offer
+        return None
+    if kind == "capability":  # put in by the host program, often from a source of its own
+        return {"role": "tool", "name": part.get("kind"), "content": content}
     return {"role": "assistant", "content": [{"type": kind, "content": content}]}
+
+
+def _blocks(items: list[Json]) -> list[Json]:
+    """A prompt's texts and files, without its cache marks."""
+    return [
+        item.get("content") if isinstance(item, dict) and item.get("kind") == "text-content" else item
+        for item in items
+        if not (isinstance(item, dict) and item.get("kind") == "cache-point")
+    ]
