@@ -1,0 +1,130 @@
+"""The capability that gives an agent its skills and records its runs."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Unpack
+
+from pydantic_ai import AgentRunResult, RunContext
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, WrapRunHandler
+from pydantic_ai.models import ModelRequestContext
+
+from ace import InputError, Learner, LearnerOptions, ModelChoice, SkillPrompt
+from ace_pydantic_ai.result import to_trace
+from ace_pydantic_ai.transcript import Transcript
+
+
+class _Capability(AbstractCapability[Any]):
+    id: str | None = "ace"  # one that is given for a run replaces the agent's, so the skills never come twice
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")  # to see each request as the other capabilities leave it
+
+    @classmethod
+    def combine(cls, capabilities: Any) -> AbstractCapability[Any]:
+        raise InputError("An agent takes one ACECapability. For several books, pass it `book_for`.")
+
+
+class ACECapability(_Capability):
+    """A capability that adds skills to each model request, and records each turn under its `run_id`.
+
+    The message history is not touched.
+
+    Args:
+        model: The model that learns, as for `ace.Learner`, whose `options` these are.
+        book_for: Names the book for a run, from its `RunContext`.
+        learner: A ready learner, in place of `model` and `options`.
+    """
+
+    def __init__(
+        self,
+        model: "ModelChoice | None" = None,
+        *,
+        book_for: Callable[[RunContext[Any]], str] | None = None,
+        learner: Learner | None = None,
+        **options: Unpack[LearnerOptions],
+    ) -> None:
+        if learner is not None and (model is not None or options):
+            raise InputError("Pass either `learner` or a model and options. A ready learner has its own.")
+        self.learner = learner or Learner(model, **options)
+        self._book_for = book_for
+
+    async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
+        return RunCapability(learner=self._learner_for(ctx))
+
+    def _learner_for(self, ctx: RunContext[Any]) -> Learner | None:
+        if not self.learner.enabled:
+            return None
+        if self._book_for is None:
+            return self.learner
+        with _logged("`book_for` failed, so this run gets no skills and is not recorded"):
+            if not isinstance(name := self._book_for(ctx), str) or not name:
+                raise InputError(f"It returned {name!r}, not a book's name.")
+            return self.learner.for_book(name)
+        return None
+
+
+class RunCapability(_Capability):
+    """The capability of one run. A `learner` chooses its skills and records it; a runner only gives it `skills`."""
+
+    def __init__(self, *, learner: Learner | None = None, skills: SkillPrompt | None = None) -> None:
+        self.transcript: Transcript | None = None
+        self.delivered = SkillPrompt()
+        self._learner = learner
+        self._skills = skills
+
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
+        if self._learner or self._skills is not None:
+            self.transcript = Transcript(ctx)
+        try:
+            result = await handler()
+        except BaseException as error:
+            self._record(ctx, None, error)
+            raise
+        self._record(ctx, result, None)
+        return result
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        if self.transcript is None:
+            return request_context
+        with _logged("This request gets no skills"):
+            self.transcript.see(ctx, request_context)
+            if self._learner and self._skills is None:
+                task = self.transcript.task
+                self._skills = await self._learner.prompt_async(task, conversation=ctx.conversation_id)
+            if self._skills is not None:
+                request_context = self.transcript.with_skills(request_context, self._skills)
+                self.delivered = self._skills
+        return request_context
+
+    def _record(self, ctx: RunContext[Any], raw: AgentRunResult[Any] | None, error: BaseException | None) -> None:
+        if self._learner is None or self.transcript is None:
+            return
+        with _logged("Could not record this run"):
+            if ctx.prompt is None:
+                self.transcript.see_resumed()
+            result = self.transcript.result(raw, error)
+            is_compaction = raw is not None and raw.output is None and ctx.prompt is None
+            # The run that resumes a waiting one has the whole turn in its history.
+            if result.waiting or is_compaction or not result.messages:
+                return
+            self._learner.record(
+                to_trace(result),
+                prompt=self.delivered,
+                trace_id=ctx.run_id,
+                source="pydantic-ai",
+                conversation=ctx.conversation_id,
+                user=ctx.user_id,
+                wait=False,
+            )
+
+
+@contextmanager
+def _logged(consequence: str) -> Iterator[None]:
+    """The host must never fail because of ACE."""
+    try:
+        yield
+    except Exception as error:
+        logging.getLogger("ace").exception("%s. %r", consequence, error)
