@@ -1,0 +1,149 @@
+"""ACE's place in one run: the input filter, the hooks and the error formatter, each around the user's own."""
+
+import copy
+import inspect
+import logging
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, cast
+
+from agents import Agent, ModelResponse, RunContextWrapper, RunHooks, RunState, ToolErrorFormatterArgs
+from agents.lifecycle import RunHooksBase
+from agents.run import CallModelData, ModelInputData
+
+from ace import SkillPrompt
+from ace.traces import remove_blocks
+from ace_openai_agents.result import Item
+from ace_openai_agents.transcript import Transcript, with_cases
+
+logger = logging.getLogger("ace")
+
+within_a_run = ContextVar("ace_openai_agents_within_a_run", default=False)
+
+_SERVER_HISTORY = ("conversation_id", "previous_response_id", "auto_previous_response_id")
+_HOOKS = [name for name in vars(RunHooksBase) if name.startswith("on_")]
+
+
+class Turn:
+    """One turn of a conversation, which approvals can spread over several runs. `choose` gives a task its skills."""
+
+    def __init__(self, choose: Callable[[str], Awaitable[SkillPrompt]]) -> None:
+        self.choose = choose
+        self.transcript = Transcript()
+        self.skills: SkillPrompt | None = None
+        self.delivered = SkillPrompt()
+
+
+class Attachment(RunHooks[Any]):
+    """The hooks of one run. `options` are the caller's keywords for `Runner`, with ACE's parts in a copy of them."""
+
+    def __init__(self, turn: Turn, agent: Agent[Any], given: object, options: Mapping[str, Any]) -> None:
+        state = given if isinstance(given, RunState) else None
+        config = options.get("run_config") or {}
+        self._turn = turn
+        # A `RunState` has no public way to its agent, or to how its history is kept.
+        self._agent = state._current_agent if state else agent
+        self._on_server = any(options.get(name) or getattr(state, f"_{name}", None) for name in _SERVER_HISTORY)
+        self._model = setting(config, "model")
+        self._filter = setting(config, "call_model_input_filter")
+        self._formatter = setting(config, "tool_error_formatter")
+        self._hooks = options.get("hooks") or RunHooks()
+        self._filters = not (self._on_server and setting(config, "run_handoff_input_guardrails"))
+        for name in _HOOKS:
+            if name not in vars(Attachment):
+                setattr(self, name, getattr(self._hooks, name))
+        ours: dict[str, Any] = {"tool_error_formatter": self._format_error}
+        if self._filters:
+            ours["call_model_input_filter"] = self._add_skills
+        else:
+            logger.warning(
+                "This run gets no skills: with `run_handoff_input_guardrails` and a history on the server, the SDK "
+                "allows no input filter. Keep the history in a session."
+            )
+        self.options: dict[str, Any] = {**options, "hooks": self, "run_config": _changed(config, ours)}
+
+    async def on_agent_start(self, context: Any, agent: Agent[Any]) -> None:
+        self._agent = agent
+        await self._hooks.on_agent_start(context, agent)
+
+    async def on_llm_start(
+        self, context: RunContextWrapper[Any], agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
+    ) -> None:
+        if not self._filters:
+            with logged("Could not follow this run"):
+                self._turn.transcript.see_request(system_prompt, input_items)
+        await self._hooks.on_llm_start(context, agent, system_prompt, input_items)
+
+    async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
+        with logged("Could not follow this run"):
+            transcript, model = self._turn.transcript, self._model or agent.model
+            transcript.see_response(cast("list[Item]", response.to_input_items()))
+            transcript.usage = context.usage
+            transcript.models.add(model if isinstance(model, str) else getattr(model, "model", None))
+        await self._hooks.on_llm_end(context, agent, response)
+
+    async def _add_skills(self, call: CallModelData[Any]) -> ModelInputData:
+        data: ModelInputData = await _awaited(self._filter(call)) if self._filter else call.model_data
+        # An agent that is used as a tool inherits the filter, but not the hooks.
+        if call.agent is self._agent and isinstance(data, ModelInputData):
+            with logged("This request gets no skills"):
+                return await self._with_skills(data)
+        return data
+
+    async def _with_skills(self, data: ModelInputData) -> ModelInputData:
+        turn, items = self._turn, cast("list[Item]", data.input)
+        turn.transcript.see_request(data.instructions, items)
+        if turn.skills is None:
+            turn.skills = await turn.choose(turn.transcript.task)
+        if turn.skills.cases and self._on_server:  # it would keep the cases of every turn
+            ids: list[str] = []
+            remove_blocks(turn.skills.stable, ids)
+            turn.skills = turn.skills.reduced(turn.skills.stable, ids)
+        placed = with_cases(items, turn.skills.cases) if turn.skills.cases else None
+        text = turn.skills.stable if placed else turn.skills
+        instructions = "\n\n".join(filter(None, [data.instructions, text])) if text else data.instructions
+        turn.delivered = turn.skills
+        return ModelInputData(cast("list[Any]", placed or items), instructions)
+
+    async def _format_error(self, failure: ToolErrorFormatterArgs[Any]) -> Any:
+        if failure.error is not None and getattr(failure.run_context, "agent", None) is self._agent:
+            self._turn.transcript.see_tool_error(failure.call_id, failure.error)
+        return await _awaited(self._formatter(failure)) if self._formatter else None
+
+
+def setting(config: object, name: str) -> Any:
+    """A field of a `RunConfig`, or of the dict that can stand for one."""
+    return config.get(name) if isinstance(config, dict) else getattr(config, name, None)
+
+
+@contextmanager
+def running() -> Iterator[None]:
+    """Around the start of a run. Its guardrails and tools inherit the mark, also after a stream has returned."""
+    token = within_a_run.set(True)
+    try:
+        yield
+    finally:
+        within_a_run.reset(token)
+
+
+@contextmanager
+def logged(consequence: str) -> Iterator[None]:
+    """The host must never fail because of ACE."""
+    try:
+        yield
+    except Exception as error:
+        logger.exception("%s. %r", consequence, error)
+
+
+def _changed(config: Any, changes: dict[str, Any]) -> Any:
+    """A dict stays one, since the SDK closes a model provider only if it made that itself."""
+    if isinstance(config, dict):
+        return config | changes
+    config = copy.copy(config)
+    vars(config).update(changes)
+    return config
+
+
+async def _awaited(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value

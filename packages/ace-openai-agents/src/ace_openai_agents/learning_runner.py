@@ -1,0 +1,206 @@
+"""The SDK's `Runner`, with skills and learning."""
+
+import asyncio
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar, Unpack
+
+from agents import (
+    Agent,
+    InputGuardrailTripwireTriggered,
+    MaxTurnsExceeded,
+    Runner,
+    RunResult,
+    RunResultStreaming,
+    RunState,
+    ToolApprovalItem,
+    TResponseInputItem,
+    get_current_trace,
+)
+from agents.result import RunResultBase
+from agents.run import RunOptions
+
+from ace import InputError, Learner, LearnerOptions, ModelChoice, SkillPrompt
+from ace_openai_agents.attaching import Attachment, Turn, logged, running, setting, within_a_run
+from ace_openai_agents.result import to_trace
+
+Context = TypeVar("Context")
+Input: TypeAlias = "str | list[TResponseInputItem] | RunState[Context]"
+User: TypeAlias = str | int | uuid.UUID | None
+
+_ID = "_ace_trace_id"
+_WAITING_KEPT = 256
+
+
+def trace_id(result: RunResultBase) -> str | None:
+    """The id of a `LearningRunner`'s run, for `learner.feedback`. None for a run that ACE stayed out of."""
+    return getattr(result, _ID, None)
+
+
+@dataclass
+class _Recording:
+    """A turn, and where it goes when it ends."""
+
+    learner: Learner
+    book: str | None
+    trace_id: str
+    user: User
+    conversation: Callable[[], str | None]
+
+    def __post_init__(self) -> None:
+        self.turn = Turn(self._choose)
+
+    async def _choose(self, task: str) -> SkillPrompt:
+        return await self.learner.prompt_async(task, conversation=self.conversation(), user=self.user)
+
+
+class LearningRunner:
+    """A stand-in for `agents.Runner` that adds skills to each model call, and records each turn.
+
+    Its methods take the keywords of the SDK's, and `user`, the id of the person who asks. A run that is started
+    within another, by a guardrail or a tool, is left as it is.
+
+    Args:
+        model: The model that learns, as for `ace.Learner`, whose `options` these are.
+        book_for: Names the book for a run, from its `context`.
+        learner: A ready learner, in place of `model` and `options`.
+    """
+
+    def __init__(
+        self,
+        model: "ModelChoice | None" = None,
+        *,
+        book_for: Callable[[Any], str] | None = None,
+        learner: Learner | None = None,
+        **options: Unpack[LearnerOptions],
+    ) -> None:
+        if learner is not None and (model is not None or options):
+            raise InputError("Pass either `learner` or a model and options. A ready learner has its own.")
+        self.learner = learner or Learner(model, **options)
+        self._book_for = book_for
+        self._waiting: dict[object, _Recording | None] = {}
+        self._lock = threading.Lock()
+
+    async def run(
+        self,
+        starting_agent: Agent[Context],
+        input: "Input[Context]",
+        *,
+        user: User = None,
+        **options: Unpack[RunOptions[Context]],
+    ) -> RunResult:
+        with self._attached(starting_agent, input, user, options) as (recording, keywords):
+            result = await Runner.run(starting_agent, input, **keywords)
+        self._finish(recording, result, None)
+        return result
+
+    def run_sync(
+        self,
+        starting_agent: Agent[Context],
+        input: "Input[Context]",
+        *,
+        user: User = None,
+        **options: Unpack[RunOptions[Context]],
+    ) -> RunResult:
+        with self._attached(starting_agent, input, user, options) as (recording, keywords):
+            result = Runner.run_sync(starting_agent, input, **keywords)
+        self._finish(recording, result, None)
+        return result
+
+    def run_streamed(
+        self,
+        starting_agent: Agent[Context],
+        input: "Input[Context]",
+        *,
+        user: User = None,
+        **options: Unpack[RunOptions[Context]],
+    ) -> RunResultStreaming:
+        with self._attached(starting_agent, input, user, options) as (recording, keywords):
+            result = Runner.run_streamed(starting_agent, input, **keywords)
+        if recording and result.run_loop_task:
+            setattr(result, _ID, recording.trace_id)
+            result.run_loop_task.add_done_callback(lambda task: self._finish(recording, result, _error(result, task)))
+        return result
+
+    @contextmanager
+    def _attached(
+        self, agent: Agent[Any], given: object, user: User, options: Mapping[str, Any]
+    ) -> Iterator[tuple[_Recording | None, Mapping[str, Any]]]:
+        recording = None
+        if self.learner.enabled and not within_a_run.get():
+            with logged("This run gets no skills and is not recorded"):
+                begun = self._begin(given, user, options)
+                recording, options = begun, Attachment(begun.turn, agent, given, options).options
+        try:
+            with running():
+                yield recording, options
+        except BaseException as error:
+            self._finish(recording, None, error)
+            raise
+
+    def _begin(self, given: object, user: User, options: Mapping[str, Any]) -> _Recording:
+        learner, book = self.learner, None
+        if self._book_for:
+            context = options.get("context")
+            if context is None and isinstance(given, RunState) and given._context:
+                context = given._context.context
+            if not isinstance(book := self._book_for(context), str) or not book:
+                raise InputError(f"`book_for` returned {book!r}, not a book's name.")
+            learner = learner.for_book(book)
+        if isinstance(given, RunState) and (waited := self._waiting.pop(_key(book, given.get_interruptions()), None)):
+            return waited
+        run_id = setting(options.get("run_config"), "trace_id") or uuid.uuid4().hex
+        group = setting(options.get("run_config"), "group_id") or getattr(get_current_trace(), "group_id", None)
+        named, session = options.get("conversation_id"), options.get("session")
+        return _Recording(learner, book, run_id, user, lambda: named or _session_id(session) or group)
+
+    def _finish(self, recording: _Recording | None, raw: RunResultBase | None, error: BaseException | None) -> None:
+        if recording is None:
+            return
+        with logged("Could not record this run"):
+            if raw is not None:
+                setattr(raw, _ID, recording.trace_id)
+            result = recording.turn.transcript.result(raw, error)
+            if result.waiting:
+                self._keep(_key(recording.book, getattr(raw, "interruptions", ())), recording)
+            elif result.messages:
+                recording.learner.record(
+                    to_trace(result),
+                    prompt=recording.turn.delivered,
+                    trace_id=recording.trace_id,
+                    source="openai-agents",
+                    conversation=recording.conversation(),
+                    user=recording.user,
+                    wait=False,
+                )
+
+    def _keep(self, key: object, recording: _Recording) -> None:
+        """Two turns that cannot be told apart are both read afresh from their states, as in another process."""
+        with self._lock:
+            self._waiting[key] = None if key is None or key in self._waiting else recording
+            for oldest in list(self._waiting)[:-_WAITING_KEPT]:
+                self._waiting.pop(oldest, None)
+
+
+def _key(book: str | None, approvals: Iterable[ToolApprovalItem]) -> object:
+    """What a waiting run has in common with its state, also after a trip through JSON."""
+    calls = frozenset((each.call_id, each.name, each.arguments) for each in approvals)
+    return (book, calls) if calls else None
+
+
+def _session_id(session: Any) -> str | None:
+    with suppress(ValueError):  # a session on OpenAI's servers has no id before its first use
+        return getattr(session, "session_id", None)
+    return None
+
+
+def _error(result: RunResultStreaming, task: "asyncio.Task[Any]") -> BaseException | None:
+    """How a stream ended. Two errors are raised only to whoever reads its events, and not by its task."""
+    if tripped := [each for each in result.input_guardrail_results if each.output.tripwire_triggered]:
+        return InputGuardrailTripwireTriggered(tripped[0])
+    if result.final_output is None and result.max_turns is not None and result.current_turn > result.max_turns:
+        return MaxTurnsExceeded(f"Max turns ({result.max_turns}) exceeded")
+    return asyncio.CancelledError() if task.cancelled() else result.run_loop_exception

@@ -1,0 +1,130 @@
+"""One turn of an agent, as its model was shown it."""
+
+import json
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
+
+from agents import (
+    InputGuardrailTripwireTriggered,
+    OutputGuardrailTripwireTriggered,
+    RunContextWrapper,
+    RunResultStreaming,
+    Usage,
+    default_tool_error_function,
+)
+from agents.result import RunResultBase
+
+from ace.traces import to_plain, turn_of
+from ace_openai_agents.result import Item, OpenAIAgentsResult
+
+_HIDDEN_ERROR = default_tool_error_function(RunContextWrapper(None), Exception())
+
+
+class Transcript:
+    """One turn, with each item as the model first got it.
+
+    So what an input filter hides from the model is not recorded, and what a filter or a handoff drops is not lost.
+    """
+
+    def __init__(self) -> None:
+        self.task = ""
+        self.usage = Usage()
+        self.models: set[object] = set()
+        self._instructions = ""
+        self._earlier: list[Item] = []
+        self._settled: list[Item] = []  # up to the model's last response
+        self._unanswered: list[Item] = []
+        self._tool_errors: dict[str, BaseException] = {}
+
+    def see_request(self, instructions: str | None, items: Sequence[Item]) -> None:
+        self._instructions = instructions or ""
+        if self._settled:
+            tail = reversed(list(takewhile(lambda item: not _is_the_models(item), reversed(items))))
+            known = [*self._earlier, *self._settled]
+            new = [item for item in tail if "role" not in item or item not in known]
+        else:
+            start = _turn_start(items)
+            previous = _turn_start(items[:start])
+            self._earlier = [*takewhile(_is_instruction, items[:previous]), *items[previous:start]]
+            new = list(items[start:])
+            self.task = turn_of([item for item in new if item.get("role") == "user"]).task
+        self._unanswered = [self._with_error(item) for item in new]
+
+    def see_response(self, items: Sequence[Item]) -> None:
+        self._settled += [*self._unanswered, *items]
+        self._unanswered = []
+        self._tool_errors.clear()
+
+    def see_tool_error(self, call_id: str, error: BaseException) -> None:
+        self._tool_errors[call_id] = error
+
+    def result(self, raw: RunResultBase | None, error: BaseException | None) -> OpenAIAgentsResult:
+        messages = [*self._settled, *self._unanswered]
+        if isinstance(error, InputGuardrailTripwireTriggered):
+            messages = []
+        elif isinstance(error, OutputGuardrailTripwireTriggered):  # what it refused stays out, as it does of a session
+            while messages and _is_the_models(messages[-1]):
+                messages.pop()
+        failure = _described(error) if isinstance(error, Exception) else None
+        output = None if raw is None or error else raw.final_output
+        waiting = raw is not None and not error and bool(getattr(raw, "interruptions", ()) or raw.checkpoint_reason)
+        stopped = error is not None or (isinstance(raw, RunResultStreaming) and output is None)
+        usage: dict[str, Any] = {"input_tokens": self.usage.input_tokens, "output_tokens": self.usage.output_tokens}
+        if len(self.models) == 1 and isinstance(model := next(iter(self.models)), str):
+            usage["model"] = model
+        return OpenAIAgentsResult(
+            self.task,
+            (output or "") if isinstance(output, str | None) else json.dumps(to_plain(output), ensure_ascii=False),
+            success=failure is None,
+            error=failure,
+            cancelled=stopped and not (failure or waiting),
+            waiting=waiting,
+            instructions=self._instructions,
+            messages=messages,
+            earlier=self._earlier,
+            usage=usage,
+            raw_result=raw,
+        )
+
+    def _with_error(self, item: Item) -> Item:
+        if item.get("type") != "function_call_output":
+            return item
+        if error := self._tool_errors.get(item["call_id"]):
+            text = f"{item['output']}\nThe cause: {_described(error)}"
+            return {**item, "output": text, "is_error": True}
+        return {**item, "is_error": True} if item["output"] == _HIDDEN_ERROR else item
+
+
+def with_cases(items: Sequence[Item], cases: str) -> list[Item] | None:
+    """A copy with the cases in the user's newest message, where the cache of earlier turns holds. None without one."""
+    if (at := _last_request(items)) is None:
+        return None
+    said = items[at]["content"]
+    content = f"{cases}\n\n{said}" if isinstance(said, str) else [*said, {"type": "input_text", "text": cases}]
+    return [*items[:at], {**items[at], "content": content}, *items[at + 1 :]]
+
+
+def _last_request(items: Sequence[Item]) -> int | None:
+    return next((at for at in reversed(range(len(items))) if items[at].get("role") == "user"), None)
+
+
+def _turn_start(items: Sequence[Item]) -> int:
+    start = _last_request(items) or 0
+    while start and (items[start - 1].get("role") == "user" or _is_instruction(items[start - 1])):
+        start -= 1
+    return start
+
+
+def _is_instruction(item: Item) -> bool:
+    return item.get("role") in ("system", "developer")
+
+
+def _is_the_models(item: Item) -> bool:
+    if "role" in item:
+        return bool(item["role"] == "assistant")
+    return not str(item.get("type")).endswith(("_output", "_response"))
+
+
+def _described(error: BaseException) -> str:
+    return "\nCaused by ".join(f"{type(each).__name__}: {each}" for each in (error, error.__cause__) if each)
