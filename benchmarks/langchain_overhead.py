@@ -129,7 +129,7 @@ def theirs(size: int) -> dict[str, float]:
     return summary(samples)
 
 
-def in_process(python: str, side: str, size: int) -> dict[str, float]:
+def in_process(python: str, side: str, size: int, script: str = __file__) -> dict[str, float]:
     from ace.testing import ModelServer, Reply
 
     with tempfile.TemporaryDirectory() as folder:
@@ -140,7 +140,7 @@ def in_process(python: str, side: str, size: int) -> dict[str, float]:
 
         with ModelServer(slowly, keep_requests=False) as server:
             env = {name: value for name, value in os.environ.items() if not name.startswith("ACE_")}
-            command = [python, "-P", str(Path(__file__).resolve()), "--side", side, str(size)]
+            command = [python, "-P", str(Path(script).resolve()), "--side", side, str(size)]
             done = subprocess.run(
                 command, cwd=folder, env=env | SETTINGS | server.env, capture_output=True, text=True, timeout=300
             )
