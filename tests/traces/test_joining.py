@@ -172,7 +172,6 @@ SPAN = {"id": "b", "traceId": "t", "parentObservationId": "a", "startTime": "202
     ("rows", "reason"),
     [
         ([SPAN | {"parentObservationId": None}, SPAN], "spans"),
-        ([{"input": "x", "resourceSpans": [{"scopeSpans": []}]}] * 2, "spans"),
         ([{"event": kind, "name": "ls", "content": "a"} for kind in ("tool_call", "tool_result")], "run_id"),
         ([{"step": n, "action": "ls", "observation": "a.txt"} for n in range(3)], "run_id"),
     ],

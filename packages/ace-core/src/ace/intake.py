@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from ace.exported import as_revision, revised, stored_identity
 from ace.identity import TraceIdentity
 from ace.related import Users
 from ace.skillbook import Skillbook
@@ -15,6 +16,7 @@ from ace.traces import FieldRules, PreparedTrace, Redactor, identify, parse
 from ace.traces.model import PREVIOUS_TURN, USER_FEEDBACK
 from ace.traces.openings import after_opening
 from ace.traces.preparing import task_line
+from ace.traces.telemetry.scores import LateScores
 
 Author = Literal["owner", "user"]
 
@@ -66,7 +68,10 @@ class Intake:
         id_is_shared: bool = False,
     ) -> PreparedTrace | TraceRecord:
         """The first half of `record`, which writes nothing: the trace to store, or else the entry that it has."""
-        named = identify(trace, identity=identity, live=live)
+        if isinstance(trace, LateScores):
+            named = as_revision(self.book, trace)
+        elif (named := identify(trace, identity=identity, live=live)).spans:
+            named = replace(named, identity=stored_identity(self.book, named))
         if self.rules:  # after the digest, so that a rule does not make a known run new
             named = replace(named, content=self.rules.apply(named.content))
         known = self.book.inbox.known(named.identity, named.digest, id_is_shared=id_is_shared)
@@ -78,6 +83,8 @@ class Intake:
         prepared = replace(named.redacted(self.redactor, given), trusted=trusted, as_case=bool(self.cases))
         if isinstance(prepared.body, dict) and follows_forgotten(self.book.database, self.book.name, prepared.body):
             del prepared.body[PREVIOUS_TURN]
+        if known and prepared.spans is not None:
+            return revised(self.book, known, prepared, again=again)
         repeat = repeat_in(self.book.database, self.book.name, prepared.body)
         return self._without_forgotten(prepared, repeat) if repeat else prepared
 

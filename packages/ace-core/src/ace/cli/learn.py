@@ -22,7 +22,8 @@ def learn(
     paths: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[PATH]...", help="JSON, JSON Lines or CSV, or their gzip; a folder; - for standard input."
+            metavar="[PATH]...",
+            help="Logs or telemetry as JSON, JSON Lines, CSV or Parquet; a folder; - for standard input.",
         ),
     ] = None,
     recursive: Annotated[bool, typer.Option("--recursive", "-r", help="Look in subfolders too.")] = False,

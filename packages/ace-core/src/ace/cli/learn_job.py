@@ -18,6 +18,7 @@ from ace.cli.learn_result import LearnResult
 from ace.cli.preview import RUNS_SHOWN, preview
 from ace.cli.spending import Advance, approve, estimate_learning, make_ready, progress, side_by_side
 from ace.errors import ACEError, LearningPausedError, TraceError
+from ace.exported import UnknownRunError
 from ace.intake import Intake, amend, stored_before
 from ace.project import locate_book
 from ace.providers import load_env
@@ -32,6 +33,8 @@ from ace.store import Inbox, Spend, TraceState, store_exists
 from ace.store.overview import summaries
 from ace.text import count_tokens
 from ace.traces import FieldRules, PreparedTrace, ReadProblem, Redactor, prepare, to_plain
+from ace.traces.model import SCORES, SPANS
+from ace.traces.telemetry.scores import LateScores
 from ace_pipeline import CancellationToken, cancel_token_var
 
 if TYPE_CHECKING:
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
 _BOOKS_AT_ONCE = 8
 _BATCH_TOKENS = 1_000_000
 _PROBLEMS_SHOWN = 50
+_SCORES_NAMED = 8
 
 
 @dataclass
@@ -136,23 +140,39 @@ class LearnJob:
         """Spool what the inbox lacks. Returns the sizes of all traces, and of those that will be learned."""
         given: dict[str, int] = {}
         due: dict[str, int] = {}
+        score_names: set[str] = set()
         for number, item in enumerate(traces, 1):
             try:
                 trace = intake.admit(item, again=self.again)
+            except UnknownRunError:
+                result.unmatched_scores += 1
+                continue
             except TraceError as error:
                 result.problems.append(str(error) if isinstance(item, ReadProblem) else f"Trace {number}: {error}")
                 if len(result.problems) <= _PROBLEMS_SHOWN:
                     note(result.problems[-1], "red")
                 continue
             uid = trace.identity.uid
-            result.skipped += uid in given
+            result.skipped += uid in given and not isinstance(item, LateScores)
             if self.dry_run and uid not in given:
-                self._show(uid, item, intake.redactor, result)
+                late = trace.body if isinstance(trace, PreparedTrace) else None
+                if shown := late if isinstance(item, LateScores) else item:
+                    self._show(uid, shown, intake.redactor, result)
+            score_names.update(_score_names(item))
             if isinstance(trace, PreparedTrace):
                 given[uid] = due[uid] = count_tokens(str(trace.body))
                 pickle.dump((trace, given[uid]), spool)
             else:
                 given[uid] = trace.tokens
+        if result.unmatched_scores:
+            note(
+                f"Scores name {plural(result.unmatched_scores, 'run')} that neither these files nor the book has. "
+                "Give the scores together with their spans, or after them.",
+                "yellow",
+            )
+        if score_names and due and not (self.rules and self.rules.has_judged):
+            names = sorted(score_names)[:_SCORES_NAMED]
+            note(f"No score is taken as the outcome. Name one of {', '.join(names)}, as in --outcome '{names[0]}>=1'.")
         result.failed = len(result.problems)
         return given, due
 
@@ -288,6 +308,11 @@ class LearnJob:
                 analyser.consolidate()
         work.changes = book.diff(start)
         work.strengthened = len(tagged - {change.skill.id for change in work.changes})
+
+
+def _score_names(trace: object) -> list[str]:
+    scores = trace.get(SCORES, ()) if isinstance(trace, dict) and SPANS in trace else ()
+    return [name for score in scores for name in score if not name.endswith(" label")]
 
 
 def _strengthens(operation: UpdateOperation) -> bool:

@@ -20,6 +20,7 @@ class LearnResult:
 
     `failed` counts traces that are listed as failed and parts of files that could not be read. `held` counts the
     skills that wait for the owner, and `unapproved` the changes that do while review is on.
+    `unmatched_scores` counts the runs that scores name, but that neither the files nor the book has.
 
     `books` has the `changes` again, by the name of each book that was taken up.
     """
@@ -30,6 +31,7 @@ class LearnResult:
     waiting: int = 0
     held: int = 0
     unapproved: int = 0
+    unmatched_scores: int = 0
     stopped: str | None = None
     problems: list[str] = field(default_factory=list)
     changes: list[SkillChange] = field(default_factory=list)

@@ -12,6 +12,7 @@ from ace.skillbook.words import as_phrase, plain_words, specific_terms, terms
 from ace.text import clip, printable
 from ace.traces.customers import CustomerDetails
 from ace.traces.failures import failure_positions, is_an_error
+from ace.traces.model import SCORER
 from ace.traces.parsing import without_marks
 from ace.traces.rendering.pieces import Piece, is_instructions, pieces_of
 
@@ -148,6 +149,8 @@ def _basis_of(piece: Piece, run: Run, has_contrast: bool) -> Basis:
         return "events" if has_contrast and (is_outcome or is_right_answer or _is_action(piece)) else "none"
     if piece.speaker == "owner":
         return "owner"
+    if piece.label == SCORER and not piece.in_chat:  # the owner's judge, but a model, which may repeat a stranger
+        return "events"
     if piece.speaker == "user" or (piece.label == "trace" and isinstance(without_marks(run.body)[0], str)):
         return "owner" if run.trusted else "user"
     is_unknown = piece.speaker == "host" and not piece.in_chat  # such a field may hold a user's words, or a page's

@@ -9,10 +9,11 @@ from ace.protocols import ACEStepContext, AgentOutput, ReflectorLike, ReflectorO
 from ace.related import Run, StoredRuns
 from ace.store import TraceRecord
 from ace.traces import Other, describe, render, to_plain
-from ace.traces.model import USER_FEEDBACK
+from ace.traces.model import COMMENTS, USER_FEEDBACK
 
 GROUP = "ace.group"
 _CUSTOM_ROLE_BUDGET = 24_000
+_REMARKS = frozenset({USER_FEEDBACK, COMMENTS})
 _CLEAN_PASS = "It passed cleanly, as did the other trials of its task, of which one was read."
 
 
@@ -102,7 +103,7 @@ def _are_clean_trials(runs: Sequence[Run]) -> bool:
         )
         == 1
     )
-    has_remark = any(isinstance(run.body, dict) and USER_FEEDBACK in run.body for run in runs)
+    has_remark = any(isinstance(run.body, dict) and not _REMARKS.isdisjoint(run.body) for run in runs)
     is_clean = all(trace.success and trace.task_key and not any(e.failed for e in trace.events) for trace in traces)
     return is_one_task and is_clean and not has_remark
 

@@ -60,7 +60,7 @@ class ReflectedRun:
             error_identification=printable(clip(reflection.error_identification, 300)) or None,
             learning_text=printable(clip(reflection.key_insight, 300)) or None,
             task_key=self._run.trace.task_key,
-            conversation_key=_conversation_of(ctx.record),
+            conversation_key=None if self._run.trace.group else _conversation_of(ctx.record),
         )
         return Evidence(
             reflection, source, ctx.record.task, ctx.injected_skill_ids, self._run, self._stored, self._retry
@@ -68,7 +68,5 @@ class ReflectedRun:
 
 
 def _conversation_of(record: TraceRecord) -> str | None:
-    """A benchmark gives one session's id to all of its tasks, and some logs number each user's chats from 1."""
-    return (
-        key_of(record.conversation_key, record.user_key or "") if record.conversation_key and not record.kin else None
-    )
+    """With its user, since some logs number each user's chats from 1."""
+    return key_of(record.conversation_key, record.user_key or "") if record.conversation_key else None

@@ -28,7 +28,8 @@ from ace.identity import TraceIdentity
 from ace.store.database import Database, now
 from ace.store.forgotten import forget_as_previous, remember
 from ace.store.overview import pause_cause
-from ace.store.tables import bodies, lessons, traces
+from ace.store.span_names import name_spans
+from ace.store.tables import bodies, lessons, span_names, traces
 from ace.store.trace_record import Incoming, TraceRecord, TraceState, record_from
 from ace.text import count_tokens
 
@@ -98,7 +99,13 @@ class Inbox:
         if known and not known.is_outdated_by(trace.digest, again=again):
             return known
         held_out, holdout = (known.held_out, known.holdout) if known and not any(lot) else lot
-        text = json.dumps(trace.body, ensure_ascii=False, separators=(",", ":")) if keep_body else ""
+        key = {"book": self._book, "uid": identity.uid}
+        body: Any = trace.body
+        if known and trace.spans is not None and (stored := connection.scalar(select(bodies.c.body).filter_by(**key))):
+            from ace.traces.revisions import with_news  # again, as it may have been added to since it was read
+
+            body = with_news(json.loads(stored), body) or json.loads(stored)
+        text = json.dumps(body, ensure_ascii=False, separators=(",", ":")) if keep_body else ""
         values = {
             "display_name": identity.display_name,
             "digest": trace.digest,
@@ -120,7 +127,7 @@ class Inbox:
         }
         if keep_body or not known:
             values["has_body"] = keep_body
-        key = {"book": self._book, "uid": identity.uid}
+        name_spans(self._db, connection, self._book, identity.uid, trace.spans or ())
         if known:
             row = connection.execute(update(traces).where(*self._is(identity.uid)).returning(traces), values).one()
         else:
@@ -169,14 +176,14 @@ class Inbox:
                 entry = {"task": task, "success": success, "tokens": count_tokens(text)}
                 connection.execute(update(traces).filter_by(**key).values(entry))
 
-    def body(self, record: TraceRecord) -> Any:
+    def body(self, record: TraceRecord, *, with_feedback: bool = True) -> Any:
         """The trace as it is learned, with any later feedback; None once it has expired."""
         with self._db.read() as connection:
             row = connection.execute(select(bodies).filter_by(book=self._book, uid=record.uid)).first()
         if row is None:
             return None
         body = json.loads(row.body)
-        for later in row.feedback:
+        for later in row.feedback if with_feedback else ():
             body = body if isinstance(body, dict) else {"trace": body}
             both = [name for name in ("feedback", "user_feedback") if body.get(name) and later.get(name)]
             body = {**body, **later, **{name: f"{body[name]}\n{later[name]}" for name in both}}
@@ -346,7 +353,8 @@ class Inbox:
         values: dict[str, object] = {"has_body": False}
         if text := connection.scalar(delete(bodies).filter_by(**key).returning(bodies.c.body)):
             values["openings"] = opening_digests(json.loads(text))
-        connection.execute(delete(lessons).filter_by(**key))
+        for table in (lessons, span_names):
+            connection.execute(delete(table).filter_by(**key))
         connection.execute(update(traces).filter_by(**key).values(values))
 
     def _make_waiting(self, connection: Connection, query: Update) -> int:

@@ -18,6 +18,7 @@ from ace.store.tables import (
     migrations,
     occurrences,
     skills,
+    span_names,
     tags,
     traces,
     versions,
@@ -65,6 +66,7 @@ def _to_format_3(connection: Connection) -> None:
     _add_columns(connection, traces, "kin", "user_key", "trusted", "as_case", "conversation_key")
     _add_columns(connection, lessons, "step", "success", "is_judged")
     connection.exec_driver_sql("CREATE INDEX ace_traces_by_kin ON ace_traces (book, kin, state, changed_at)")
+    span_names.create(connection)
     by_conversation = "ace_traces_by_conversation ON ace_traces (book, conversation_key, recorded_at)"
     connection.exec_driver_sql(f"CREATE INDEX {by_conversation}")
 

@@ -200,6 +200,16 @@ bodies = Table(
     Column("body", Text, nullable=False),
 )
 
+span_names = Table(
+    "ace_span_names",
+    metadata,
+    Column("book", Text, primary_key=True),
+    Column("span", Text, primary_key=True),
+    Column("trace", Text, primary_key=True),
+    Column("uid", Text, nullable=False),
+    Index("ace_span_names_by_run", "book", "uid"),
+)
+
 # What the reflector found in a run when it was last learned: a row for each reflection.
 lessons = Table(
     "ace_lessons",

@@ -9,14 +9,14 @@ from functools import reduce
 
 from ace.errors import InputError
 from ace.traces.files.tables import column_name
-from ace.traces.model import BATCH, EARLIER, LOGGED_SUCCESS
+from ace.traces.model import BATCH, EARLIER, LOGGED_SUCCESS, SCORES, STORED
 from ace.traces.plain import Json, as_text, decoded, is_empty
 
 _CONDITION = re.compile(r"\s*([^<>=!]*[^<>=!\s])\s*(?:(<=|>=|==|!=|<|>|=)\s*([^<>=\s].*?))?\s*")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 # The file has no such keys: ACE puts fields under them. So a path leads through them without naming them.
-_ADDED = (BATCH, EARLIER, "trace")
+_ADDED = (BATCH, EARLIER, SCORES, "trace")
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d\d?$)")
 
 
@@ -37,7 +37,7 @@ class FieldRules:
     def __init__(self, outcome: str | None = None, ignore: Iterable[str] = ()) -> None:
         self._ignored = [ignore] if isinstance(ignore, str) else list(ignore)
         self._unseen = set(self._ignored)
-        self._has_judged = self._has_seen_runs = False
+        self.has_judged = self._has_seen_runs = self._awaits_scores = False
         self._field = self._sign = self._bound = ""
         if outcome is not None:
             if match := _CONDITION.fullmatch(outcome):
@@ -51,6 +51,8 @@ class FieldRules:
     def apply(self, trace: Json) -> Json:
         """A copy with its `success`, and without the ignored fields. Applying the rules again changes nothing."""
         self._has_seen_runs = True
+        # Telemetry's scores come late, so a day's export may rightly have none of that name.
+        self._awaits_scores |= isinstance(trace, dict) and STORED in trace and SCORES in trace
         logged = self._last_value(trace) if self._field else ""
         success = self._success(logged) if logged else None
         for path in self._ignored:
@@ -59,7 +61,7 @@ class FieldRules:
                 trace = _without(trace, _steps(path))
         if success is None:
             return trace
-        self._has_judged = True
+        self.has_judged = True
         outcome: dict[str, Json] = {"success": success}
         if _steps(self._field) == ["success"] and self._success(as_text(success)) is not success:
             outcome[LOGGED_SUCCESS] = logged  # or the rule would next be applied to its own result
@@ -72,7 +74,7 @@ class FieldRules:
                 f"No run has the field `{min(self._unseen)}`, which was to be ignored. Nothing was stored or sent. "
                 "Give its path within a run or a row, with dots, such as `info.answer`."
             )
-        if self._has_seen_runs and self._field and not self._has_judged:
+        if self._has_seen_runs and self._field and not (self.has_judged or self._awaits_scores):
             wanted = "a number" if self._sign in _ORDERS else "a value" if self._sign else "true or false"
             raise InputError(
                 f"No run has {wanted} in the field `{self._field}`, which was to give the outcome. "

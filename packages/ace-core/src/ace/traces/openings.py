@@ -4,9 +4,10 @@ import hashlib
 import json
 from collections.abc import Iterator
 
-from ace.traces.model import Event, Other, Said, ToolCall, Trace
+from ace.traces.model import Other, Said, ToolCall, Trace
 from ace.traces.parsing import parse
 from ace.traces.plain import Json, to_plain
+from ace.traces.turns import is_instruction
 
 
 def opening_digests(body: Json) -> list[str]:
@@ -36,7 +37,7 @@ def after_opening(body: Json, length: int) -> Json:
     task = next((event.text for event in events if isinstance(event, Said) and event.speaker == "user"), "")
     if not task and not any(isinstance(event, ToolCall) for event in events):
         return None
-    instructions = tuple(event for event in run.events[: later[0]] if _is_instruction(event))
+    instructions = tuple(event for event in run.events[: later[0]] if is_instruction(event))
     return to_plain(Trace(task, events=instructions + events, feedback=run.feedback, success=run.success))
 
 
@@ -47,7 +48,3 @@ def _steps(run: Trace) -> Iterator[tuple[int, Json]]:
             yield index, [event.speaker, event.text]
         elif isinstance(event, ToolCall) and not event.is_example:
             yield index, [event.name, event.arguments]
-
-
-def _is_instruction(event: Event) -> bool:
-    return isinstance(event, Said) and event.speaker == "owner"

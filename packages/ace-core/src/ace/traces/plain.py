@@ -1,11 +1,13 @@
 """A JSON copy of any object, within the limits on a trace."""
 
+import ast
 import dataclasses
 import enum
 import json
 import math
 import re
 import types
+import warnings
 import zlib
 from collections import UserString
 from collections.abc import Collection, Mapping, Set
@@ -72,6 +74,22 @@ def decoded(value: Json) -> Json:
     if isinstance(value, str) and value.startswith("{"):
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
+    return value
+
+
+def unpacked(value: Json) -> Json:
+    """The value that a text holds as JSON, even twice over, or as Python prints it. Else `value` itself."""
+    if not isinstance(value, str) or not value.startswith(("{", "[", '"')):
+        return value
+    with suppress(ValueError, RecursionError):
+        inner: Json = json.loads(value)
+        return unpacked(inner) if value[0] == '"' else inner
+    if value.startswith(("{'", "[{'")):
+        with (
+            suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            return to_plain(ast.literal_eval(value))
     return value
 
 

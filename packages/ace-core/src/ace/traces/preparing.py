@@ -11,7 +11,7 @@ from ace.identity import IDENTITY_KEYS, TraceIdentity, key_of
 from ace.text import clip, printable
 from ace.traces.encoded import without_base64
 from ace.traces.files.json_stream import ReadProblem
-from ace.traces.model import PREVIOUS_TURN, USERS, Trace
+from ace.traces.model import PREVIOUS_TURN, SPANS, USERS, Trace
 from ace.traces.parsing import marked, parse, without_marks
 from ace.traces.plain import Json, as_text, to_plain
 from ace.traces.redaction.injected import remove_blocks
@@ -37,6 +37,8 @@ class PreparedTrace:
     """Its users speak for the owner."""
     as_case: bool = False
     conversation_key: str | None = None
+    spans: tuple[tuple[str, str], ...] | None = None
+    """Of a run from telemetry, each span's id with its trace's. Such a run is added to, and never replaced."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +48,7 @@ class NamedTrace:
     content: Json = dataclasses.field(repr=False)
     """Not redacted yet."""
     trusted: bool = False
+    spans: tuple[tuple[str, str], ...] | None = None
 
     def redacted(self, redactor: Redactor | None = None, given: Iterable[str] = ()) -> PreparedTrace:
         identity = self.identity
@@ -68,11 +71,13 @@ class NamedTrace:
         # An id that looks like a secret must still tell its owner from others.
         named = parse(self.content, events=False) if run.user or run.conversation else run
         user_key, conversation_key = (key_of(name) if name else None for name in (named.user, named.conversation))
-        summary = (task_line(run), run.success, _kin(run), user_key, self.trusted)
-        return PreparedTrace(identity, body, self.digest, skill_ids, *summary, conversation_key=conversation_key)
+        summary = (task_line(run), run.success, kin_of(run), user_key, self.trusted)
+        return PreparedTrace(
+            identity, body, self.digest, skill_ids, *summary, conversation_key=conversation_key, spans=self.spans
+        )
 
 
-def _kin(run: Trace) -> str | None:
+def kin_of(run: Trace) -> str | None:
     if run.group:
         return run.task_key
     return key_of(run.ground_truth) if run.ground_truth else None
@@ -107,6 +112,12 @@ def identify(trace: object, *, identity: TraceIdentity | None = None, live: bool
         raise TraceError(str(trace))
     content, declared = _split_identity(to_plain(trace))
     trusted = isinstance(content, dict) and content.pop(USERS, None) == "trusted"
+    names = content.pop(SPANS, None) if isinstance(content, dict) else None
+    spans = (
+        tuple((as_text(each[0]), as_text(each[-1])) for each in names if isinstance(each, list) and each)
+        if isinstance(names, list)
+        else None
+    )
     # A trace that names its revision is learned again when that changes, and not when its content does.
     revision = content.pop("ace.revision", None) if isinstance(content, dict) and (identity or declared) else None
     versioned = content if revision is None else revision
@@ -117,7 +128,7 @@ def identify(trace: object, *, identity: TraceIdentity | None = None, live: bool
         identity = _parse_identity(declared)
     if identity is None:
         identity = TraceIdentity("live", uuid.uuid4().hex) if live else TraceIdentity("import", digest[:24])
-    return NamedTrace(identity, digest, content, trusted)
+    return NamedTrace(identity, digest, content, trusted, spans)
 
 
 def declared_identity(trace: Json) -> TraceIdentity | None:

@@ -60,9 +60,9 @@ def last_turn_start(events: Sequence[Event]) -> int:
 def turn_at(start: int, events: Sequence[Event]) -> Trace:
     """The turn that is `events[start:]`. Its instructions are those that open the conversation, and the turn."""
     before, own = events[:start], events[start:]
-    given = map(_text, [*takewhile(_is_instruction, before), *takewhile(_is_instruction, own)])
+    given = map(_text, [*takewhile(is_instruction, before), *takewhile(is_instruction, own)])
     instructions = {_without_skills(text): text.strip() for text in given}
-    kept = [event for event in own if not (_is_instruction(event) and _without_skills(_text(event)) in instructions)]
+    kept = [event for event in own if not (is_instruction(event) and _without_skills(_text(event)) in instructions)]
     ending = takewhile(lambda event: isinstance(event, Said) and event.speaker == "agent", reversed(kept))
     return Trace(
         next(iter(requests_in(kept)), ""),
@@ -87,7 +87,7 @@ def in_brief(events: Sequence[Event]) -> list[Json]:
 
 
 def _last_steps(events: Sequence[Event]) -> tuple[Event, ...]:
-    turn = [each for each in events[last_turn_start(events) :] if not (_is_instruction(each) or each.is_example)]
+    turn = [each for each in events[last_turn_start(events) :] if not (is_instruction(each) or each.is_example)]
     steps = [event for event in turn if not isinstance(event, Thought | Other) and event.speaker != "host"]
     if not requests_in(steps):  # a greeting that no request led to
         return _renumbered(steps[-1:])
@@ -112,21 +112,22 @@ def _without_skills(text: str) -> str:
 
 
 def _renumbered(events: Iterable[Event]) -> tuple[Event, ...]:
-    """A call's id only pairs it with its result."""
-    numbers: dict[str, str] = {"": ""}
-    return tuple(
-        replace(event, call_id=numbers.setdefault(event.call_id, str(len(numbers))))
-        if isinstance(event, ToolCall | ToolResult)
-        else event
-        for event in events
-    )
+    """A call's id only pairs it with its result, which gets the call's name if it has none."""
+    numbers, names = {"": ""}, {"": ""}
+    kept: list[Event] = []
+    for event in events:
+        if isinstance(event, ToolCall | ToolResult):
+            name = names[event.call_id] = event.name or names.get(event.call_id, "")
+            event = replace(event, name=name, call_id=numbers.setdefault(event.call_id, str(len(numbers))))
+        kept.append(event)
+    return tuple(kept)
 
 
 def _text(event: Event) -> str:
     return "" if isinstance(event, ToolCall) else event.text
 
 
-def _is_instruction(event: Event) -> bool:
+def is_instruction(event: Event) -> bool:
     return isinstance(event, Said) and event.speaker == "owner"
 
 

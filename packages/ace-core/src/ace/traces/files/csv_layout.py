@@ -1,11 +1,7 @@
 """The rows of a table of runs or messages, as JSON."""
 
-import ast
 import csv
-import json
-import warnings
 from collections.abc import Iterator
-from contextlib import suppress
 
 from ace.errors import InputError, TraceError
 from ace.traces import plain
@@ -13,7 +9,7 @@ from ace.traces.files.json_stream import JsonStream, check_encoding
 from ace.traces.files.tables import NoHeaderError, column_name, table_rows
 from ace.traces.formats.messages import Fields
 from ace.traces.formats.names import is_log_column
-from ace.traces.plain import Json, to_plain
+from ace.traces.plain import Json, unpacked
 
 
 def csv_rows(stream: JsonStream, *, is_named_csv: bool) -> Iterator[tuple[int, Json]]:
@@ -46,14 +42,4 @@ def _lines(stream: JsonStream) -> Iterator[str]:
 
 def _cell(text: str) -> Json:
     text = text.strip()
-    if text.startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            value: Json = json.loads(text)
-            return value
-    if text.startswith(("{'", "[{'")):  # pandas writes lists and dicts as Python does
-        with (
-            suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            return to_plain(ast.literal_eval(text))
-    return text
+    return unpacked(text) if text.startswith(("{", "[")) else text

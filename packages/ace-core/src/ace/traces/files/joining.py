@@ -16,9 +16,11 @@ from ace.traces.formats.messages import is_message
 from ace.traces.formats.rows import Kind, is_about_a_run, is_typed, judged, kind_of
 from ace.traces.formats.times import ends_with_its_answer, oldest_first
 from ace.traces.plain import Json
+from ace.traces.telemetry.rows import pieces_in
+from ace.traces.telemetry.span import Piece
 
-Row: TypeAlias = "tuple[int, Json] | ReadProblem"
-"""A value with its line."""
+Row: TypeAlias = "tuple[int, Json] | ReadProblem | list[Piece]"
+"""A value with its line, or the spans and scores that one held, which are joined across files."""
 
 _WHOLES = (Kind.RUN, Kind.CALL, Kind.UNKNOWN)
 _PIECES = (*MESSAGES, Kind.STEP, Kind.CALL)
@@ -45,7 +47,9 @@ def runs_of(rows: Iterable[Row], path: str | Path) -> Iterator[Row]:
     with _holding() as held:
         try:
             for row in rows:
-                if isinstance(row, ReadProblem) or not _hold(held, *row):
+                if isinstance(row, tuple) and (pieces := pieces_in(row[1])) is not None:
+                    yield pieces
+                elif not isinstance(row, tuple) or not _hold(held, *row):
                     yield row
         except BrokenJsonError:
             yield from _Joiner(held, path).runs(is_cut_off=True)
@@ -63,9 +67,14 @@ def names_several(rows: Iterable[tuple[int, Json]]) -> bool:
 
 @contextmanager
 def _holding() -> Iterator[HeldRows]:
+    with temporary_space(), closing(HeldRows()) as held:
+        yield held
+
+
+@contextmanager
+def temporary_space() -> Iterator[None]:
     try:
-        with closing(HeldRows()) as held:
-            yield held
+        yield
     except sqlite3.OperationalError as error:
         raise TraceError(
             f"Its rows cannot be held in a temporary file ({error}). Free some space, or set TMPDIR to another folder."
@@ -77,8 +86,8 @@ def _hold(held: HeldRows, line: int, row: Json) -> bool:
     (kind, role), ids = kind_of(row), ids_of(row)
     if kind is Kind.SPAN:
         raise TraceError(
-            f"Line {line} holds spans of telemetry, which are pieces of runs, and ACE cannot join them. "
-            "Export each run whole, as its messages or as its task and answer."
+            f"Line {line} holds spans of telemetry in a format that ACE does not know. "
+            "Export them as OTLP/JSON, or each run whole, as its messages or as its task and answer."
         )
     if kind in _WHOLES and not ids and not held.kinds:
         return False

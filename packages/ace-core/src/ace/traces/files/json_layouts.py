@@ -5,7 +5,7 @@ import marshal
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -14,16 +14,19 @@ from ace.traces import plain, wrappers
 from ace.traces.files.csv_layout import csv_rows
 from ace.traces.files.joining import Row, names_several, runs_of
 from ace.traces.files.json_stream import BrokenJsonError, JsonStream, ReadProblem, decode_line
+from ace.traces.files.tables import column_name
 from ace.traces.formats.messages import Fields
 from ace.traces.formats.rows import judged
 from ace.traces.model import BATCH
 from ace.traces.plain import Json, is_empty
+from ace.traces.telemetry.otlp import BATCHES
+from ace.traces.telemetry.rows import HOLDERS, pieces_in
 
 _WRAPPER_DEPTH = 2
 _Members: TypeAlias = "dict[str, Json | _HeldList | _Members]"
 
 
-def traces_in(stream: JsonStream, path: str | Path, *, is_table: bool) -> Iterator["Json | ReadProblem"]:
+def runs_in_text(stream: JsonStream, path: str | Path, *, is_table: bool) -> Iterator[Row]:
     """Raises `TraceError` if the content is in no known format, is a skillbook, or is pieces that cannot be joined."""
     start = stream.preview().lstrip("\ufeff \t\n")
     rows: Iterator[Row]
@@ -33,8 +36,7 @@ def traces_in(stream: JsonStream, path: str | Path, *, is_table: bool) -> Iterat
         rows = csv_rows(stream, is_named_csv=is_table)
     else:
         rows = _documents(stream, path)
-    for run in runs_of(rows, path):
-        yield run if isinstance(run, ReadProblem) else run[1]
+    return runs_of(rows, path)
 
 
 def _is_json_lines(head: str) -> bool:
@@ -101,9 +103,9 @@ def _object(stream: JsonStream, path: str | Path) -> Iterator[Row]:
         try:
             _read_members(stream, members, file, _WRAPPER_DEPTH)
         except BrokenJsonError:
-            yield from _wrapped_runs(members, {}, line, path) or ()
+            yield from _telemetry(members) or _wrapped_runs(members, {}, line, path) or ()
             raise
-        runs = _wrapped_runs(members, {}, line, path)
+        runs = _telemetry(members) or _wrapped_runs(members, {}, line, path)
         yield from [_checked(_loaded(members), path, line)] if runs is None else runs
 
 
@@ -135,15 +137,40 @@ def _read_members(stream: JsonStream, members: _Members, file: IO[bytes], depth:
         stream.expect(":")
         if stream.peek() == "[":
             members[key] = held = _HeldList(file, file.seek(0, io.SEEK_END))
-            for _ in stream.members("[]"):
-                stream.peek()
-                held.add(stream.line, stream.value())
+            _read_items(stream, held, column_name(key[:80]))
         elif depth and stream.peek() == "{":
             inner: _Members = {}
             members[key] = inner
             _read_members(stream, inner, file, depth - 1)
         else:
             members[key] = stream.value()
+
+
+def _read_items(stream: JsonStream, held: _HeldList, name: str) -> None:
+    """One batch of OTLP can be a whole export, so its spans are held one by one."""
+    for _ in stream.members("[]"):
+        if stream.peek() != "{" or name not in BATCHES:
+            held.add(stream.line, stream.value())
+            continue
+        for _ in stream.members("{}"):
+            key = column_name(plain.as_text(stream.value())[:80])
+            stream.expect(":")
+            if key in (*BATCHES, "spans", "log_records") and stream.peek() == "[":
+                _read_items(stream, held, key)
+            else:
+                stream.value()
+
+
+def _telemetry(members: _Members) -> Iterator[Row] | None:
+    """The spans and scores of a page or a download, whose lists may be too long to load."""
+    if (start := pieces_in(_loaded(members, 1))) is None:
+        return None
+    lists = [
+        value for key, value in members.items() if isinstance(value, _HeldList) and column_name(key[:80]) in HOLDERS
+    ]
+    rest = {key: value for key, value in members.items() if not isinstance(value, _HeldList) or value not in lists}
+    around = pieces_in(_loaded(rest)) if start else None
+    return chain([around or []], (pieces_in(row) or [] for held in lists for _, row in held.rows()))
 
 
 def _loaded(value: "Json | _HeldList | _Members", most: int | None = None) -> Json:
@@ -179,7 +206,7 @@ def _wrapped_runs(members: _Members, around: Fields, line: int, path: str | Path
 def _with_verdict(rows: Iterator[tuple[int, Json]], wrapper: Fields, path: str | Path) -> Iterator[Row]:
     remarks = wrappers.verdict_in(wrapper)
     for run in runs_of((_checked(item, path, line) for line, item in rows), path):
-        yield run if isinstance(run, ReadProblem) or not remarks else (run[0], judged(run[1], [{BATCH: remarks}]))
+        yield (run[0], judged(run[1], [{BATCH: remarks}])) if isinstance(run, tuple) and remarks else run
 
 
 def _checked(value: Json, path: str | Path, line: int) -> Row:

@@ -18,9 +18,13 @@ from typing import TYPE_CHECKING
 
 from ace.errors import TraceError
 from ace.text import printable
-from ace.traces.files.json_layouts import traces_in
+from ace.traces.files import parquet
+from ace.traces.files.joining import Row, runs_of, temporary_space
+from ace.traces.files.json_layouts import runs_in_text
 from ace.traces.files.json_stream import JsonStream, ReadProblem
 from ace.traces.plain import Json, to_plain
+from ace.traces.telemetry.held_spans import HeldSpans
+from ace.traces.telemetry.joining import SpanJoiner
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -29,7 +33,7 @@ TraceReader = Callable[[Path, bytes], Iterable[object] | None]
 
 _STDIN = "standard input"
 _HEAD = 64 * 1024
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".csv", ".tsv")
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".csv", ".tsv", ".parquet")
 # A rotated log has a number or a date after its suffix.
 _SUFFIX = re.compile(rf"({'|'.join(map(re.escape, _SUFFIXES))})(?:\.gz)?(?:[._-]\d[\dtz:._-]*)?(?:\.?gz)?$")
 _NOT_A_LOG = re.compile(r"\.|(?i:readme|licen[sc]e)(?:\.|$)|LICEN[SC]E-")
@@ -67,6 +71,7 @@ def read_traces(
 ) -> Iterator["Json | ReadProblem"]:
     """Stream the traces in files and folders; "-" is standard input. What cannot be read is a `ReadProblem`.
 
+    Telemetry is joined across all the files, so its runs come last.
     `on_folder` is told which files of each folder are read. By default, those that are not are logged.
 
     Raises:
@@ -78,14 +83,30 @@ def read_traces(
         for path in ([paths] if isinstance(paths, str | Path) else paths)
         for source in _sources(path, readers, recursive, on_folder)
     ]
-    for path, named in sources:
-        try:
-            yield from _read(path, readers)
-        except (TraceError, OSError, UnicodeError) as error:
-            reason = f"{error.strerror}." if isinstance(error, OSError) and error.strerror else str(error)
-            if named:
-                raise TraceError(f"Cannot read traces from {path or _STDIN}. {reason}") from error
-            yield ReadProblem(path or _STDIN, None, reason)
+    if any(path and path.suffix.lower() == ".parquet" for path, _ in sources):
+        parquet.check_installed()
+    with temporary_space(), contextlib.closing(HeldSpans()) as spans:
+        exports: dict[str, None] = {}
+        for path, named in sources:
+            for item in _read_or_say_why(path, named, readers):
+                if isinstance(item, list):
+                    spans.add(item)
+                    exports[str(path or _STDIN)] = None
+                else:
+                    yield item if isinstance(item, ReadProblem) else item[1]
+        if exports:
+            more = f" and {len(exports) - 1:,} more" if len(exports) > 1 else ""
+            yield from SpanJoiner(spans, next(iter(exports)) + more).runs()
+
+
+def _read_or_say_why(path: Path | None, is_named: bool, readers: list[TraceReader]) -> Iterator[Row]:
+    try:
+        yield from _read(path, readers)
+    except (TraceError, OSError, UnicodeError) as error:
+        reason = f"{error.strerror}." if isinstance(error, OSError) and error.strerror else str(error)
+        if is_named:
+            raise TraceError(f"Cannot read traces from {path or _STDIN}. {reason}") from error
+        yield ReadProblem(path or _STDIN, None, reason)
 
 
 def _adapter_readers() -> list[TraceReader]:
@@ -153,13 +174,16 @@ def _is_trace_file(path: Path, readers: list[TraceReader]) -> bool:
         return True  # Reading it reports the cause.
 
 
-def _read(path: Path | None, readers: list[TraceReader]) -> Iterator["Json | ReadProblem"]:
+def _read(path: Path | None, readers: list[TraceReader]) -> Iterator[Row]:
     name = path or _STDIN
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(path.open("rb")) if path else sys.stdin.buffer
         head = file.read(_HEAD)
         source = _Source(head, file.read)
         is_file, is_packed = path is not None and path.is_file(), head.startswith(b"\x1f\x8b")
+        if head.startswith(parquet.MAGIC):
+            yield from runs_of(parquet.parquet_rows(path if is_file else None), name)
+            return
         traces = _adapted(path, head, readers) if path and is_file else None
         if is_packed:
             source = _Source(b"", gzip.GzipFile(fileobj=io.BufferedReader(source)).read1)
@@ -196,11 +220,11 @@ def _adapted(path: Path, head: bytes, readers: list[TraceReader]) -> Iterable[ob
         raise TraceError(f"An adapter's reader failed on it ({error!r}).") from error
 
 
-def _from_adapter(path: str | Path, traces: Iterable[object]) -> Iterator["Json | ReadProblem"]:
+def _from_adapter(path: str | Path, traces: Iterable[object]) -> Iterator[Row]:
     try:
         for trace in traces:
             try:
-                yield trace if isinstance(trace, ReadProblem) else to_plain(trace)
+                yield trace if isinstance(trace, ReadProblem) else (0, to_plain(trace))
             except TraceError as error:
                 yield ReadProblem(path, None, str(error))
     except TraceError:
@@ -209,11 +233,11 @@ def _from_adapter(path: str | Path, traces: Iterable[object]) -> Iterator["Json 
         yield ReadProblem(path, None, f"An adapter's reader failed ({error!r}). The rest of the file was not read.")
 
 
-def _from_json(path: str | Path, source: "_Source") -> Iterator["Json | ReadProblem"]:
+def _from_json(path: str | Path, source: "_Source") -> Iterator[Row]:
     data = io.BufferedReader(source)
     text = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)), errors="surrogateescape")
     suffix = _SUFFIX.search(str(path).lower())
-    return traces_in(JsonStream(text), path, is_table=suffix is not None and suffix[1] in (".csv", ".tsv"))
+    return runs_in_text(JsonStream(text), path, is_table=suffix is not None and suffix[1] in (".csv", ".tsv"))
 
 
 class _Source(io.RawIOBase):

@@ -42,6 +42,7 @@ _MEANINGS = {word: meaning for meaning, words in _WORDS.items() for word in word
 _COLUMNS = frozenset(
     {"feedback", "role", "sender", "speaker", "direction", "content", "message", "messages", "transcript", "action"}
     | {"conversation", "conversation_id", "session_id", "thread_id", "run_id", "trace_id", "ticket_id"}
+    | {"span_id", "context.span_id"}
 )
 _PROSE = re.compile(r"[^\W\d] [^\W\d]|[^\x00-\x7f]")
 

@@ -5,8 +5,11 @@ from types import UnionType
 from typing import Any, get_args
 
 from ace.traces.model import (
+    COMMENTS,
     CONVERSATION,
     PREVIOUS_TURN,
+    SCORER,
+    SCORES,
     STORED,
     USER,
     USER_FEEDBACK,
@@ -32,6 +35,7 @@ def stored_trace(data: Json) -> Trace | None:
         given |= {name: given[key] for name, key in (("conversation", CONVERSATION), ("user", USER)) if key in given}
         if said := given.get(USER_FEEDBACK):
             given["events"] += (Other(USER_FEEDBACK, as_text(said), "user", rank=Rank.ESSENTIAL),)
+        given |= _judged(given)
         given["skill_ids"] = tuple(map(as_text, given.get("skill_ids", ())))
         # Feedback, `--outcome` and the like add their fields to a stored trace as they do to any other.
         given |= {name: as_text(given[name]) for name in ("feedback", "ground_truth") if given.get(name) is not None}
@@ -39,6 +43,22 @@ def stored_trace(data: Json) -> Trace | None:
     except (ValueError, KeyError, TypeError):
         return None
     return trace
+
+
+def _judged(stored: dict[str, Any]) -> dict[str, Any]:
+    """The events and feedback of a run, with its scores and comments."""
+    comments = {by: "\n".join(map(as_text, said)) for by, said in dict(stored.get(COMMENTS, {})).items()}
+    scores = ", ".join(
+        f"{name} = {as_text(value)}" for each in stored.get(SCORES, ()) for name, value in dict(each).items()
+    )
+    shown: list[tuple[str, str | None, Speaker]] = [
+        (SCORES, scores, "host"),
+        ("end user's comment", comments.get("user"), "user"),
+        (SCORER, comments.get("model"), "tool"),
+    ]
+    events = (Other(label, text, speaker, rank=Rank.ESSENTIAL) for label, text, speaker in shown if text)
+    feedback = "\n".join(filter(None, [comments.get("owner"), as_text(stored.get("feedback"))]))
+    return {"events": (*stored["events"], *events)} | ({"feedback": feedback} if feedback else {})
 
 
 def events_from(stored: Any) -> tuple[Event, ...]:

@@ -1,0 +1,91 @@
+"""OpenInference's attributes, and the annotations of Phoenix, which stores them."""
+
+from ace.traces.formats.messages import Fields
+from ace.traces.plain import Json, as_text, unpacked
+from ace.traces.telemetry.span import (
+    Author,
+    Kind,
+    Piece,
+    Score,
+    Span,
+    fields_of,
+    first,
+    flattened,
+    name_of,
+    numbered,
+    plain_id,
+    seconds,
+)
+
+_KINDS: dict[str, Kind] = {
+    "LLM": "model",
+    "TOOL": "tool",
+    "AGENT": "step",
+    "CHAIN": "step",
+    "GUARDRAIL": "guard",
+    "EVALUATOR": "guard",
+}
+_CAPTURE = "Unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and their kin."
+
+
+def from_attributes(span: Span, attributes: Fields) -> Span | None:
+    named = as_text(attributes.get("openinference.span.kind")).upper()
+    if named in ("", "UNKNOWN"):
+        return None
+    given, made = attributes.get("input.value"), attributes.get("output.value")
+    if named == "LLM":  # other spans have some of these messages too
+        given = _messages(attributes, "llm.input_messages") or given
+        made = _messages(attributes, "llm.output_messages") or made
+    metadata = fields_of(attributes.get("metadata"))
+    return span._replace(
+        kind=_KINDS.get(named, "other"),
+        name=name_of(attributes.get("tool.name")) or span.name,
+        input=given,
+        output=made,
+        call_id=name_of(first(attributes, "tool.id", "tool_call.id")),
+        conversation=span.conversation or name_of(metadata.get("thread_id")),
+        user=span.user or name_of(metadata.get("user_id")),
+        capture=_CAPTURE,
+    )
+
+
+def _messages(attributes: Fields, prefix: str) -> list[Json]:
+    return [_message(fields) for fields in numbered(attributes, prefix)]
+
+
+def _message(fields: Fields) -> Json:
+    parts = numbered(fields, "message.contents")
+    blocks: list[Json] = [
+        {"type": first(part, "message_content.type") or "text", "text": part.get("message_content.text")}
+        for part in parts
+    ]
+    calls: list[Json] = [
+        {key: first(call, f"tool_call.{key}", f"tool_call.function.{key}") for key in ("id", "name", "arguments")}
+        for call in numbered(fields, "message.tool_calls")
+    ]
+    return {
+        "role": fields.get("message.role") or "assistant",
+        "content": first(fields, "message.content") or blocks,
+        "tool_calls": calls,
+        "tool_call_id": fields.get("message.tool_call_id"),
+    }
+
+
+def read(row: Fields) -> list[Piece] | None:
+    """An annotation of Phoenix."""
+    if "annotator_kind" not in row or not first(row, "span_id", "trace_id", "session_id"):
+        return None
+    result = flattened({**row, "result": unpacked(row.get("result"))}) | row
+    by: Author = "model" if row["annotator_kind"] != "HUMAN" else "owner" if row.get("source") == "APP" else "user"
+    score = Score(
+        name_of(first(row, "name", "annotation_name")),
+        first(result, "result.score", "score"),
+        name_of(first(result, "result.label", "label")),
+        as_text(first(result, "result.explanation", "explanation")),
+        by=by,
+        trace=plain_id(row.get("trace_id")),
+        span=plain_id(row.get("span_id")),
+        conversation=name_of(row.get("session_id")),
+        time=seconds(row.get("updated_at")),
+    )
+    return [score]

@@ -1,0 +1,94 @@
+"""OpenTelemetry's spans and logs: as OTLP/JSON, as the console exporter prints them, or as the rows of a table."""
+
+import re
+from collections.abc import Iterator
+
+from ace.traces.formats.messages import Fields
+from ace.traces.plain import Json, as_text, unpacked
+from ace.traces.telemetry import genai, langfuse, logfire, mlflow, openinference, openllmetry, vercel
+from ace.traces.telemetry.span import Piece, Span, fields_of, first, flattened, items_of, name_of, span_of
+
+BATCHES = ("resource_spans", "scope_spans", "resource_logs", "scope_logs")
+"""The lists that lead to spans and log records."""
+_DIALECTS = (langfuse, mlflow, openinference, openllmetry, vercel, logfire, genai)
+_CONVERSATIONS = ("session.id", "langfuse.session.id", *openllmetry.CONVERSATIONS, "gen_ai.conversation.id")
+_USERS = ("user.id", "langfuse.user.id", "enduser.id", *openllmetry.USERS)
+_INTEGER = re.compile(r"-?[0-9]{1,20}")
+_STARTS = ("start_time_unix_nano", "start_time", "start_timestamp")
+
+
+def read(row: Fields) -> Iterator[Piece] | None:
+    if "event_name" in row or "observed_time_unix_nano" in row or ("time_unix_nano" in row and "body" in row):
+        has_time = "observed_time_unix_nano" in row or "time_unix_nano" in row
+        return _log_record(row) if has_time else None
+    context = fields_of(row.get("context"))
+    trace = first(row, "context.trace_id") or context.get("trace_id") or row.get("trace_id")
+    own = first(row, "context.span_id") or context.get("span_id") or row.get("span_id")
+    has_attributes = "attributes" in row or "context.trace_id" in row or _STARTS[0] in row
+    if not (trace and own and has_attributes and first(row, *_STARTS)):
+        return None
+    return _span(span_of(trace, own, first(row, "parent_span_id", "parent_id"), first(row, *_STARTS)), row)
+
+
+def _span(span: Span, row: Fields) -> Iterator[Piece]:
+    attributes = _attributes(row.get("attributes"))
+    if "context.trace_id" in row:  # Phoenix's dataframe
+        attributes |= {key[11:]: row[key] for key in row if key.startswith("attributes.") and first(row, key)}
+    if kind := first(row, "span_kind"):  # Phoenix moves it out
+        attributes.setdefault("openinference.span.kind", kind)
+    events = [
+        (as_text(first(each, "name", "event_name")), _attributes(each.get("attributes"))) for each in _events(row)
+    ]
+    span = span._replace(
+        name=name_of(first(row, "name", "span_name")),
+        error=_error(row, [fields for name, fields in events if name == "exception"]),
+        conversation=name_of(first(attributes, *_CONVERSATIONS)),
+        user=name_of(first(attributes, *_USERS)),
+    )
+    yield next((piece for dialect in _DIALECTS if (piece := dialect.from_attributes(span, attributes))), span)
+    for name, fields in events:
+        yield from genai.from_event(span, name, fields)
+
+
+def _events(row: Fields) -> Iterator[Fields]:
+    return map(fields_of, items_of(first(row, "events", "otel_events")))
+
+
+def _log_record(row: Fields) -> Iterator[Piece]:
+    attributes, body = _attributes(row.get("attributes")), _value(row.get("body"))
+    time = first(row, "time_unix_nano", "observed_time_unix_nano")
+    name = as_text(row.get("event_name") or attributes.get("event.name"))
+    fields = attributes | (body if isinstance(body, dict) else {})
+    return genai.from_event(span_of(row.get("trace_id"), row.get("span_id"), None, time), name, fields)
+
+
+def _error(row: Fields, exceptions: list[Fields]) -> str | None:
+    status = fields_of(row.get("status"))
+    code = as_text(first(status, "code", "status_code") or first(row, "status_code", "otel_status_code"))
+    if code != "2" and not code.endswith("ERROR"):
+        return None
+    said = first(status, "message", "description") or first(row, "status_message", "otel_status_message")
+    last = exceptions[-1] if exceptions else {}
+    raised = (as_text(last.get("exception.type")).rpartition(".")[2], as_text(last.get("exception.message")))
+    return as_text(said) or ": ".join(filter(None, raised))
+
+
+def _attributes(value: Json) -> Fields:
+    if isinstance(value, list):
+        return {as_text(each.get("key")): _value(each.get("value")) for each in value if isinstance(each, dict)}
+    return flattened(fields) if isinstance(fields := unpacked(value), dict) else {}
+
+
+def _value(typed: Json) -> Json:
+    """From `{"stringValue": …}` and its kin."""
+    if not isinstance(typed, dict):
+        return typed
+    for kind, value in typed.items():
+        if isinstance(value, dict):
+            items = items_of(value.get("values"))
+            return _attributes(items) if kind.startswith("kvlist") else [_value(item) for item in items]
+        if value is not None:
+            return (
+                int(value) if kind.startswith("int") and isinstance(value, str) and _INTEGER.fullmatch(value) else value
+            )
+    return None
