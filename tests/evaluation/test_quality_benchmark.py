@@ -227,7 +227,7 @@ def test_learning_that_an_outage_stopped_is_not_kept(data, stand_in, capsys):
     assert refusal(capsys, "formula", "--arms", "ace", "--label", "a")[0] == 1
     stand_in.fails_after = None
     prepared = read(run("formula", "--arms", "ace", "--label", "a") / "ace-a/prepared.json")
-    assert (prepared["agent_calls"], prepared["not_learned"]) == (9, 0)
+    assert (prepared["agent_calls"], prepared["not_learned"]) == (9 + 3, 0)  # each sample, and each skill's trial
 
 
 def test_a_refused_request_is_a_wrong_answer(data, stand_in):

@@ -77,9 +77,8 @@ def fill(location):
 
 def as_released(record):
     """Without the fields that came later, as long as those are empty."""
-    return {
-        name: value for name, value in record.items() if value or name not in ("kin", "user_key", "trusted", "as_case")
-    }
+    later = ("kin", "user_key", "trusted", "as_case", "conversation_key")
+    return {name: value for name, value in record.items() if value or name not in later}
 
 
 def facts(location):

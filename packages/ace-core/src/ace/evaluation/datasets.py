@@ -11,7 +11,8 @@ from typing import Any
 
 from ace.errors import InputError
 from ace.protocols import Sample
-from ace.traces.files.tables import NoHeaderError, column_name, table_rows
+from ace.traces.files.tables import NoHeaderError, table_rows
+from ace.traces.formats.names import column_name
 
 MAX_FILE_BYTES = 512 * 2**20
 _USUAL_NAMES = {

@@ -234,7 +234,7 @@ class Inbox:
                 .group_by(traces.c.held_out, func.coalesce(traces.c.conversation_key, traces.c.uid))
                 .subquery()
             )
-            rows = connection.execute(select(*each.c, func.count()).group_by(*each.c))
+            rows = connection.execute(select(each.c.held_out, each.c.success, func.count()).group_by(*each.c))
             return share, {(side, None if end is None else bool(end)): count for side, end, count in rows}
 
     def turn_before(self, record: TraceRecord) -> TraceRecord | None:

@@ -1,12 +1,12 @@
 """Reading, redacting and rendering the runs that ACE learns from."""
 
 from ace.traces.field_rules import FieldRules
-from ace.traces.files.json_stream import ReadProblem
 from ace.traces.files.reading import read_traces
 from ace.traces.model import Event, Other, Said, Speaker, Thought, ToolCall, ToolResult, Trace
 from ace.traces.parsing import TraceFields, describe, parse
 from ace.traces.plain import MAX_TRACE_DEPTH, MAX_TRACE_SIZE, Json, to_plain
 from ace.traces.preparing import PreparedTrace, declared_identity, identify, prepare
+from ace.traces.problems import ReadProblem
 from ace.traces.redaction.injected import remove_blocks
 from ace.traces.redaction.redaction import Redactor, redact
 from ace.traces.redaction.scanner import warm_up, warm_up_later

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import reduce
 
 from ace.errors import InputError
-from ace.traces.files.tables import column_name
+from ace.traces.formats.names import column_name
 from ace.traces.model import BATCH, EARLIER, LOGGED_SUCCESS, SCORES, STORED
 from ace.traces.plain import Json, as_text, decoded, is_empty
 

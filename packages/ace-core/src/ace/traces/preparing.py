@@ -10,10 +10,10 @@ from ace.errors import TraceError
 from ace.identity import IDENTITY_KEYS, TraceIdentity, key_of
 from ace.text import clip, printable
 from ace.traces.encoded import without_base64
-from ace.traces.files.json_stream import ReadProblem
 from ace.traces.model import PREVIOUS_TURN, SPANS, USERS, Trace
 from ace.traces.parsing import marked, parse, without_marks
 from ace.traces.plain import Json, as_text, to_plain
+from ace.traces.problems import ReadProblem
 from ace.traces.redaction.injected import remove_blocks
 from ace.traces.redaction.redaction import Redactor, redact_json
 from ace.traces.turns import in_brief

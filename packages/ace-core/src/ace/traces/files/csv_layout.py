@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from ace.errors import InputError, TraceError
 from ace.traces import plain
 from ace.traces.files.json_stream import JsonStream, check_encoding
-from ace.traces.files.tables import NoHeaderError, column_name, table_rows
+from ace.traces.files.tables import NoHeaderError, table_rows
 from ace.traces.formats.messages import Fields
-from ace.traces.formats.names import is_log_column
+from ace.traces.formats.names import column_name, is_log_column
 from ace.traces.plain import Json, unpacked
 
 

@@ -10,12 +10,13 @@ from typing import NamedTuple, TypeAlias
 
 from ace.errors import TraceError
 from ace.traces.files.held_rows import MESSAGES, HeldRows
-from ace.traces.files.json_stream import BrokenJsonError, ReadProblem
+from ace.traces.files.json_stream import BrokenJsonError
 from ace.traces.formats.ids import Ids, ids_of
 from ace.traces.formats.messages import is_message
 from ace.traces.formats.rows import Kind, is_about_a_run, is_typed, judged, kind_of
 from ace.traces.formats.times import ends_with_its_answer, oldest_first
 from ace.traces.plain import Json
+from ace.traces.problems import ReadProblem
 from ace.traces.telemetry.rows import pieces_in
 from ace.traces.telemetry.span import Piece
 

@@ -13,12 +13,13 @@ from ace.errors import TraceError
 from ace.traces import plain, wrappers
 from ace.traces.files.csv_layout import csv_rows
 from ace.traces.files.joining import Row, names_several, runs_of
-from ace.traces.files.json_stream import BrokenJsonError, JsonStream, ReadProblem, decode_line
-from ace.traces.files.tables import column_name
+from ace.traces.files.json_stream import BrokenJsonError, JsonStream, decode_line
 from ace.traces.formats.messages import Fields
+from ace.traces.formats.names import column_name
 from ace.traces.formats.rows import judged
 from ace.traces.model import BATCH
 from ace.traces.plain import Json, is_empty
+from ace.traces.problems import ReadProblem
 from ace.traces.telemetry.otlp import BATCHES
 from ace.traces.telemetry.rows import HOLDERS, pieces_in
 

@@ -6,8 +6,6 @@ The standard decoder does the parsing, because logs written by Python hold NaN, 
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
 from typing import TextIO
 
 from ace.errors import TraceError
@@ -18,18 +16,6 @@ _CHUNK = 1 << 18
 _SPACE = re.compile(r"[\s\ufeff]*")  # Files joined with `cat` have byte order marks in the middle.
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _DECODER = json.JSONDecoder()
-
-
-@dataclass(frozen=True)
-class ReadProblem:
-    """A part of the input that could not be read. The rest still is."""
-
-    path: str | Path
-    line: int | None
-    message: str
-
-    def __str__(self) -> str:
-        return f"{self.path}, line {self.line}: {self.message}" if self.line else f"{self.path}: {self.message}"
 
 
 class BrokenJsonError(Exception):

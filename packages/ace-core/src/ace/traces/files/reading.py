@@ -21,8 +21,9 @@ from ace.text import printable
 from ace.traces.files import parquet
 from ace.traces.files.joining import Row, runs_of, temporary_space
 from ace.traces.files.json_layouts import runs_in_text
-from ace.traces.files.json_stream import JsonStream, ReadProblem
+from ace.traces.files.json_stream import JsonStream
 from ace.traces.plain import Json, to_plain
+from ace.traces.problems import ReadProblem
 from ace.traces.telemetry.held_spans import HeldSpans
 from ace.traces.telemetry.joining import SpanJoiner
 

@@ -1,11 +1,11 @@
 """CSV and its kin, as spreadsheets save them. `ace train` and `ace learn` both read tables with this."""
 
 import csv
-import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
 from ace.errors import InputError
+from ace.traces.formats.names import column_name
 
 _TITLE_ROWS = 20
 _LONGEST_CELL = 2**31 - 1
@@ -13,11 +13,6 @@ _LONGEST_CELL = 2**31 - 1
 
 class NoHeaderError(InputError):
     """No early row names a column that the caller knows."""
-
-
-def column_name(name: str) -> str:
-    """A name in snake case, so that `Ground Truth`, `groundTruth` and `ground-truth` are one."""
-    return re.sub(r"[\s_-]+|(?<=[a-z])(?=[A-Z])", "_", name.strip()).lower()
 
 
 def table_rows(lines: Iterable[str], is_known: Callable[[str], bool]) -> Iterator[tuple[int, dict[str, str]]]:

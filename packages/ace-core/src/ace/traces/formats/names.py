@@ -86,6 +86,11 @@ def flagged_role(name: str) -> str | None:
     return role if role in ("user", "assistant") else None
 
 
+def column_name(name: str) -> str:
+    """A name in snake case, so that `Ground Truth`, `groundTruth` and `ground-truth` are one."""
+    return re.sub(r"[\s_-]+|(?<=[a-z])(?=[A-Z])", "_", name.strip()).lower()
+
+
 def is_log_column(name: str) -> bool:
     """Whether a table with this column may hold runs or messages. Any table may have a `text` or a `type`."""
     first, _, rest = name.partition("_")

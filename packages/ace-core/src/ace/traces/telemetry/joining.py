@@ -8,10 +8,9 @@ from itertools import groupby
 
 from ace.errors import TraceError
 from ace.identity import TraceIdentity, key_of
-from ace.traces.files.json_stream import ReadProblem
 from ace.traces.model import SPANS, ToolCall, Trace, requests_in
-from ace.traces.parsing import marked
 from ace.traces.plain import Json, to_plain
+from ace.traces.problems import ReadProblem
 from ace.traces.telemetry.held_spans import HeldSpans
 from ace.traces.telemetry.run import run_of
 from ace.traces.telemetry.scores import LateScores, judgement
@@ -82,7 +81,7 @@ class SpanJoiner:
             named_by = spans[-1] if spans[0].trace != spans[-1].trace else next(iter(tree.records), spans[0])
             uid = f"{SOURCE}:{named_by.trace}" + (f"/{spans[0].id}" if at else "")
             identity = TraceIdentity(SOURCE, named_by.source_id, trace_uid=uid)
-            yield to_plain(marked(to_plain(replace(run, identity=identity)), judgement(own) | {SPANS: names}))
+            yield to_plain({**replace(run, identity=identity).__ace_plain__(), **judgement(own), SPANS: names})
 
     def _is_unfinished(self, run: Trace, tree: SpanTree, tops: Sequence[Span], spans: Sequence[Span]) -> bool:
         if run.answer or run.error or self._held.newest - spans[-1].start > _LONGEST_PAUSE:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
-from ace.traces.files.json_stream import ReadProblem
 from ace.traces.formats.messages import Fields
 from ace.traces.model import COMMENTS, SCORES, STORED
 from ace.traces.plain import Json, as_text, is_empty, to_plain, unpacked
+from ace.traces.problems import ReadProblem
 from ace.traces.telemetry.span import Author, Score
 
 

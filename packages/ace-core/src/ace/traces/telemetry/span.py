@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
-from ace.traces.files.tables import column_name
 from ace.traces.formats.messages import Fields
+from ace.traces.formats.names import column_name
 from ace.traces.plain import Json, as_text, unpacked
 
 Kind: TypeAlias = Literal["agent", "step", "model", "tool", "guard", "trace", "part", "other"]
