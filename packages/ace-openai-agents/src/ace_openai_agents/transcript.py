@@ -46,7 +46,7 @@ class Transcript:
         else:
             start = _turn_start(items)
             previous = _turn_start(items[:start])
-            self._earlier = [*takewhile(_is_instruction, items[:previous]), *items[previous:start]]
+            self._earlier = [*takewhile(_is_instruction, items[:previous]), *map(_marked, items[previous:start])]
             new = list(items[start:])
             self.task = turn_of([item for item in new if item.get("role") == "user"]).task
         self._unanswered = [self._with_error(item) for item in new]
@@ -93,7 +93,11 @@ class Transcript:
         if error := self._tool_errors.get(item["call_id"]):
             text = f"{item['output']}\nThe cause: {_described(error)}"
             return {**item, "output": text, "is_error": True}
-        return {**item, "is_error": True} if item["output"] == _HIDDEN_ERROR else item
+        return _marked(item)
+
+
+def _marked(item: Item) -> Item:
+    return {**item, "is_error": True} if item.get("output") == _HIDDEN_ERROR else item
 
 
 def with_cases(items: Sequence[Item], cases: str) -> list[Item] | None:
