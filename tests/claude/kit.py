@@ -12,8 +12,9 @@ import psutil
 
 from ace import Skillbook
 from ace.cli import main
+from ace.hooks.settings import HookSettings
 from ace.testing import role_of
-from ace_claude.settings import Settings
+from ace_claude.hook import HOST
 
 SAMPLES = Path(__file__).parent / "samples"
 MODEL = "anthropic:claude-haiku-4-5"
@@ -63,9 +64,10 @@ def clean_environment(home):
 
 
 class Project:
-    def __init__(self, root):
+    def __init__(self, root, host=HOST):
+        self.host = host
         self.root = root
-        self.settings = root / ".claude" / "settings.local.json"
+        self.settings = root / host.settings_file
         self.transcript = root.parent / "session.jsonl"
 
     @property
@@ -74,13 +76,13 @@ class Project:
 
     @property
     def installation(self):
-        return Settings(self.settings).installation()
+        return HookSettings(self.host, self.root).installation()
 
     def command(self, event):
         return json.loads(self.settings.read_text())["hooks"][event][-1]["hooks"][0]["command"]
 
     def hook(self, event, *, env=None, wait=True, **fields):
-        """Runs the installed command as Claude Code does, and waits for any learner."""
+        """Runs the installed command as its host does, and waits for any learner."""
         payload = {"hook_event_name": event, "session_id": "one", "transcript_path": str(self.transcript), **fields}
         options = {"cwd": self.root, "env": {**os.environ, **(env or {})}, "capture_output": True, "text": True}
         done = subprocess.run(self.command(event), shell=True, input=json.dumps(payload), **options)
@@ -93,7 +95,7 @@ class Project:
         return self.hook(event, **fields).get("hookSpecificOutput", {}).get("additionalContext", "")
 
     def learners(self):
-        words = {"ace_claude.learner", f"--project={self.root}"}
+        words = {"learn", f"--project={self.root}"}
         return [each for each in psutil.process_iter(["cmdline"]) if words <= set(each.info["cmdline"] or ())]
 
     def settle(self):

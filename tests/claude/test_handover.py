@@ -7,8 +7,9 @@ from contextlib import ExitStack, closing
 import pytest
 
 from ace import Intake, StoreError
-from ace_claude import handover, learner, news
-from ace_claude.recording import record_sessions
+from ace.hooks import handover, learner, news
+from ace.hooks.recording import record_sessions
+from ace_claude.hook import HOST
 from tests.claude.kit import ace, append, turn
 
 
@@ -24,7 +25,7 @@ def session(project, name):
 def installation(project, monkeypatch):
     ace("claude", "install")
     installation = project.installation
-    monkeypatch.setattr(sys, "argv", ["learner", *installation.command("")[5:]])
+    monkeypatch.setattr(sys, "argv", installation.command("learn")[4:])
     monkeypatch.setattr("faulthandler.dump_traceback_later", lambda *_, **__: None)
     return installation
 
@@ -54,7 +55,7 @@ def test_a_session_that_ends_as_a_learner_exits_is_taken_up_by_it(project, insta
 
     monkeypatch.setattr(learner, "learn", learn_then_end_a_session)
     with handover.take_slot(installation):
-        learner.main()
+        learner.main(HOST)
     assert tasks(project) == ["a one", "a two", "b one", "b two"]
 
 
@@ -75,9 +76,9 @@ def test_a_failing_store_keeps_the_notice_and_the_learner_exits(project, install
     handover.leave_notice(installation, session(project, "a"))
     with monkeypatch.context() as patch:
         patch.setattr(Intake, "record", fail)
-        learner.main()
+        learner.main(HOST)
     assert installation.read(news.PROBLEM) == "The disk is full."
-    learner.main()
+    learner.main(HOST)
     assert tasks(project) == ["a one"]
 
 

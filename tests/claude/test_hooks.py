@@ -8,9 +8,9 @@ import pytest
 
 from ace import UpdateBatch, UpdateOperation
 from ace.git import is_tracked
+from ace.hooks.environment import isolate
 from ace.store.notes import LAST_CONSOLIDATION
 from ace.testing import ModelServer, Reply, ToolCall, learning_responder, role_of
-from ace_claude.environment import isolate
 from tests.claude.kit import MODEL, ace, append, git, reflections, turn
 
 CORRECTION = "No. LESSON: running the tests => use make test"
@@ -128,7 +128,7 @@ def test_the_patterns_of_ace_toml_are_redacted(project, server):
 
 
 def test_the_real_claude_code_runs_the_exec_form_and_goes_on_without_its_python(project, server, monkeypatch):
-    monkeypatch.setattr("ace_claude.settings._hooks_run_in_powershell", lambda: True)
+    monkeypatch.setattr("ace_claude.hook._hooks_run_in_powershell", lambda: True)
     ace("claude", "install", "--model", MODEL)
     project.claude(CORRECTION)
     (skill,) = project.book.skills()

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from ace.testing import ModelServer, learning_responder
-from ace_claude.settings import EVENTS
+from ace_claude.hook import HOST
 from tests.claude.kit import MODEL, ace, append, git, reflections, turn
 
 OWN = '\ufeff{\r\n\t"permissions": {"allow": ["é"]},"hooks":{"Stop":[{"hooks":[{"type":"command","command":"true"}]}]}}'
@@ -23,7 +23,7 @@ def write_settings(project, text):
 
 def past_session(project, cwd, request):
     folder = "".join(c if c.isalnum() else "-" for c in str(cwd))
-    lines = [each | {"cwd": str(cwd)} for each in turn(request)]
+    lines = [each | {"cwd": str(cwd), "sessionId": folder} for each in turn(request)]
     append(project.root.parent / "home/.claude/projects" / folder / "s.jsonl", lines)
 
 
@@ -31,7 +31,7 @@ def pull(project, name, text=None):
     if text:
         (project.root / name).write_text(text)
     git(project.root, "init")
-    git(project.root, "add", name)
+    git(project.root, "add", "--force", name)
 
 
 def test_install_merges_is_idempotent_and_is_undone_byte_for_byte(project):
@@ -39,7 +39,7 @@ def test_install_merges_is_idempotent_and_is_undone_byte_for_byte(project):
     assert ace("claude", "install", "--model", MODEL) == 0
     installed = project.settings.read_bytes()
     values = json.loads(installed)
-    assert values["permissions"] == {"allow": ["é"]} and set(values["hooks"]) == set(EVENTS)
+    assert values["permissions"] == {"allow": ["é"]} and set(values["hooks"]) == set(HOST.events)
     assert len(values["hooks"]["Stop"]) == 2
     assert ace("claude", "install", "--model", MODEL) == ace("claude", "install") == 0
     assert project.settings.read_bytes() == installed
@@ -56,7 +56,7 @@ def test_windows_without_git_bash_gets_the_exec_form(project, monkeypatch, tmp_p
     write_settings(project, OWN)
     ace("claude", "install", "--book", "it's ours")
     options, (own, shell) = project.installation.options, stop_hooks()
-    monkeypatch.setattr("ace_claude.settings.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr("ace_claude.hook.sys", SimpleNamespace(platform="win32"))
     monkeypatch.setattr(shutil, "which", lambda _: str(tmp_path / "Git" / "cmd" / "git.exe"))
     ace("claude", "install")
     program, *arguments = shlex.split(shell["command"])[:-2]
@@ -173,10 +173,14 @@ def test_import_heeds_review(project, server):
 
 
 @pytest.mark.parametrize(
-    ("module", "allowed"), [("ace_claude.hook", {"ace_claude"}), ("ace_claude.cli", {"ace_claude", "ace"})]
+    ("module", "first"),
+    [
+        ("ace.hooks.hook, ace_claude.hook, ace_coding_agents.codex_hook, ace_coding_agents.gemini_hook", ""),
+        ("ace_claude.cli, ace_coding_agents.cli", "from ace.cli import main"),
+    ],
 )
-def test_entry_points_load_nothing_heavy(module, allowed):
-    first = "from ace.cli import main" if "ace" in allowed else ""
+def test_entry_points_load_nothing_heavy(module, first):
     code = f"import sys\n{first}\nold = set(sys.modules)\nimport {module}\nprint(*set(sys.modules) - old)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names <= allowed
+    others = {name for name in loaded if name != "ace" and not name.startswith(("ace.hooks", "ace_c"))}
+    assert {name.partition(".")[0] for name in others} <= sys.stdlib_module_names

@@ -7,9 +7,9 @@ from itertools import pairwise
 import pytest
 
 from ace import Intake, Skillbook, read_traces
+from ace.hooks.recording import record_turns
 from ace.traces import ReadProblem, Said, parse, prepare, render
-from ace_claude import transcript
-from ace_claude.recording import record_turns
+from ace_claude.hook import HOST
 from tests.claude.kit import SAMPLES, append, line, turn
 
 BLOCK = "<ace-skillbook>\nLessons.\n- [{}] Secret advice\n</ace-skillbook>"
@@ -35,7 +35,7 @@ def test_the_next_message_is_feedback():
 
 
 def test_rejections_and_interrupts_are_feedback_and_no_tool_faults():
-    _, rejected, interrupted = texts(SAMPLES / "interrupts_image.jsonl")
+    _, rejected, interrupted = (text.partition("▸ question")[2] for text in texts(SAMPLES / "interrupts_image.jsonl"))
     assert "The user rejected a call of Bash." in rejected and rejected.count("(ERROR)") == 1
     assert "The user interrupted a call of Bash." in interrupted and "(ERROR)" not in interrupted
 
@@ -222,9 +222,9 @@ def test_a_growing_file_gives_the_same_traces_as_the_whole(tmp_path, name):
     data = path.read_bytes()
     for size in range(0, len(data), 3001):
         path.write_bytes(data[:size])
-        assert record_turns(Intake(book), path) == []
+        assert record_turns(HOST, Intake(book), path) == []
     path.write_bytes(data)
-    record_turns(Intake(book), path, len(data))
+    record_turns(HOST, Intake(book), path, len(data))
     recorded = [(each.uid, each.revision, book.inbox.body(each)) for each in book.inbox.records("waiting")]
     assert recorded == [(each.identity.uid, 1, each.body) for each in map(prepare, read_traces([path]))]
 
@@ -233,7 +233,7 @@ def test_a_turn_is_recorded_again_only_if_claude_went_on_with_it(tmp_path):
     book, first = Skillbook(), turn("Build.")
 
     def revisions(path):
-        record_turns(Intake(book), path, path.stat().st_size)
+        record_turns(HOST, Intake(book), path, path.stat().st_size)
         return {each.task: each.revision for each in book.inbox.records("waiting")}
 
     path = append(tmp_path / "s.jsonl", first)
@@ -245,8 +245,8 @@ def test_a_turn_is_recorded_again_only_if_claude_went_on_with_it(tmp_path):
 
 def test_only_the_end_of_a_long_session_is_read(tmp_path, monkeypatch):
     book, path = Skillbook(), append(tmp_path / "s.jsonl", [line("user", "Hi") for _ in range(1_000)])
-    record_turns(Intake(book), path)
-    parsed, parse = [], transcript._parse
-    monkeypatch.setattr(transcript, "_parse", lambda text: parsed.append(text) or parse(text))
-    record_turns(Intake(book), append(path, turn("Build.") + turn("Next.")))
+    record_turns(HOST, Intake(book), path)
+    parsed = []
+    monkeypatch.setattr("ace.sessions.reading.parse_record", lambda text: parsed.append(text) or json.loads(text))
+    record_turns(HOST, Intake(book), append(path, turn("Build.") + turn("Next.")))
     assert len(parsed) == 10 and [each.task for each in book.inbox.records("waiting")] == ["Build."]

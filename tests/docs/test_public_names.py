@@ -25,7 +25,9 @@ def is_public(module, name):
     return module in PUBLIC and name in importlib.import_module(module).__all__
 
 
-@pytest.mark.parametrize("adapter", ["browser-use", "claude", "langchain", "openai-agents", "openclaw", "pydantic-ai"])
+@pytest.mark.parametrize(
+    "adapter", ["browser-use", "claude", "coding-agents", "langchain", "openai-agents", "openclaw", "pydantic-ai"]
+)
 def test_an_adapter_uses_only_public_names(adapter):
     files = list((ROOT / "packages" / f"ace-{adapter}").rglob("*.py"))
     assert files and not [name for file in files for name in private_imports(file.read_text(encoding="utf-8"))]

@@ -178,7 +178,7 @@ def test_overlapping_runs_and_the_example_learn_each_turn_once(server, home):
     assert sorted(json.loads(run.communicate()[0])["learned"] for run in runs) == [0, 3]
     Session(home).turn("LESSON: tea => brew it")
     script = start(os.fspath(ROOT / "packages/ace-openclaw/examples/import_sessions.py"), MODEL[1])
-    assert "brew it" in script.communicate()[0] and len(requests_of(server, "reflector")) == 4
+    assert "brew it" in script.communicate()[0] and len(requests_of(server, "reflector")) == 2  # one for each batch
 
 
 def test_the_command_module_is_light():

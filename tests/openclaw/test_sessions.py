@@ -30,7 +30,7 @@ def test_the_samples(sample, count):
     assert len(traces) == count and DECOY not in json.dumps(traces)
     assert total["answer"] == "The total is 21780." and "must never count" in total["feedback"]
     assert "120;customer-1;360;refunded" in json.dumps(total)  # compressed in the store
-    assert "21780" in correction["previous_turn"][-1]["content"] and "success" not in correction
+    assert "21780" in str(correction["ace.previous_turn"][-1]) and "success" not in correction
     assert note["success"] is False and "heartbeat" not in json.dumps(note) and not note["answer"]
     pieces = [piece for trace in (total, correction) for piece in steps(trace)]
     assert sum(piece["label"].startswith("call") for piece in pieces) == 5
@@ -192,7 +192,7 @@ def test_a_rewound_message_is_no_reply_to_the_branch_it_replaces(home):
     fork = session.last
     session.turn("B").last = fork
     session.turn("C")
-    assert [(turn.request, turn.reply) for turn in turns(home)] == [("A", "B"), ("B", ""), ("C", "")]
+    assert [(turn.request, turn.reply) for turn in turns(home)] == [("A", "B"), ("B", None), ("C", None)]
 
 
 def test_damage_costs_only_its_line(tmp_path):

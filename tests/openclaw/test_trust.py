@@ -80,3 +80,12 @@ def test_the_runner_can_be_told_that_its_tasks_are_strangers(server, home):
     with OpenClaw.from_model(ace_model=MODEL[1], command=FAKE, skillbook=book, users="strangers") as runner:
         runner.run([LESSON])
     assert served_and_held(home) == (0, 1)
+
+
+def test_each_turn_names_its_conversation_and_its_sender(home):
+    wrapper = 'Conversation info (untrusted metadata):\n```json\n{{"sender_id": "{}"}}\n```\n\nHi'
+    session = Session(home, key=GROUP).turn("Total it.", **OWNER).turn(wrapper.format(7)).turn(wrapper.format(8))
+    session.turn(wrapper.format(7) + "\n" + wrapper.format(9)).turn("Unnamed")
+    traces = [turn.to_trace() for turn in Home(home).turns("main", pytest.fail)]
+    assert [trace["ace.user"] for trace in traces] == ["owner", "telegram:7", "telegram:8", "telegram:7", GROUP]
+    assert {trace["ace.conversation"] for trace in traces} == {f"openclaw:{session.id}"}

@@ -19,8 +19,8 @@ from ace import (
     SkillManagerLike,
     Step,
 )
-from ace_claude.host_notes import as_note
-from ace_claude.installation import HOOKS_SWITCH
+from ace.sessions import as_note
+from ace_claude.hook import HOST
 from ace_claude.standard_trace import standard_trace
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class ClaudeCodeExecuteStep:
             cwd=os.fspath(working_dir) if working_dir else base.cwd,
             model=model or base.model,
             allowed_tools=[*base.allowed_tools, *(allowed_tools or ())],
-            env={**base.env, HOOKS_SWITCH: "off"},
+            env={**base.env, HOST.switch: "off"},
             extra_args=base.extra_args if is_kept else {**base.extra_args, "no-session-persistence": None},
             max_buffer_size=base.max_buffer_size or _LARGEST_MESSAGE,
         )
@@ -142,7 +142,7 @@ def _take(message: "Message", result: ClaudeCodeResult) -> None:
         content = [{"type": kinds.get(type(block), type(block).__name__), **vars(block)} for block in blocks]
         role = "assistant" if isinstance(message, sdk.AssistantMessage) else "user"
         if role == "user":  # the task is not among these: they are a skill's text, a hook's or a subagent's prompt
-            content = [as_note(block["text"]) if block["type"] == "text" else block for block in content]
+            content = [each | {"text": as_note(each["text"])} if each["type"] == "text" else each for each in content]
         subagent = {"subagent": message.parent_tool_use_id} if message.parent_tool_use_id else {}
         result.messages.append({"role": role, "content": content, **subagent})
 

@@ -1,15 +1,16 @@
-"""Lets `ace learn` recognise Claude Code's transcripts."""
+"""Finding Claude Code's files, and letting `ace learn` recognise its transcripts."""
 
+import os
 import re
-import time
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 
-from ace.traces import ReadProblem
-from ace_claude.installation import ABANDONED_SECONDS
-from ace_claude.transcript import is_transcript, read_turns
+from ace.sessions import file_traces, parse_record
+from ace_claude.transcript import is_transcript, read_turns, starting_folder
 
 _SUBAGENT_NOTES = re.compile(r"agent-[\w-]+\.meta\.json")
+_LONGEST_FOLDER_NAME = 200
 
 
 def read_transcript(path: Path, head: bytes) -> Iterable[object] | None:
@@ -17,14 +18,26 @@ def read_transcript(path: Path, head: bytes) -> Iterable[object] | None:
     is_output = path.parent.name == "tool-results" and Path(f"{path.parent.parent}.jsonl").exists()
     if is_output or (path.parent.name == "subagents" and _SUBAGENT_NOTES.fullmatch(path.name)):
         return ()
-    return traces_of(path) if is_transcript(path) else None
+    return file_traces(read_turns(path), path) if is_transcript(path) else None
 
 
-def traces_of(path: Path) -> Iterator[object]:
-    """A trace for each turn that may teach something. One that Claude is still working on is left for later."""
-    is_abandoned = time.time() - path.stat().st_mtime > ABANDONED_SECONDS
-    for turn in read_turns(path):
-        if isinstance(turn, ReadProblem):
-            yield turn
-        elif (turn.next_message is not None or turn.is_over or is_abandoned) and turn.has_lesson():
-            yield turn.to_trace()
+def sessions(roots: list[Path]) -> list[Iterable[object]]:
+    names = (re.sub(r"[^a-zA-Z0-9]", "-", unicodedata.normalize("NFC", str(root))) for root in roots)
+    # Claude Code's folder names are ambiguous: app-old begins like app/old. The transcript itself settles it.
+    prefixes = {name.partition("--")[0][:_LONGEST_FOLDER_NAME] for name in names}
+    found = {path for prefix in prefixes for path in (_home() / "projects").glob(f"{prefix}*/*.jsonl")}
+    ours = [path for path in found if (cwd := starting_folder(path)) and any(map(cwd.is_relative_to, roots))]
+    return [file_traces(read_turns(path), path) for path in sorted(ours, key=lambda path: (path.stat().st_mtime, path))]
+
+
+def hooks_disabled_in(local_settings: Path) -> Path | None:
+    """The settings file that switches all hooks off. The nearest one that says anything decides."""
+    for path in (local_settings, local_settings.with_name("settings.json"), _home() / "settings.json"):
+        values = parse_record(path.read_bytes()) if path.is_file() else None
+        if values and "disableAllHooks" in values:
+            return path if values["disableAllHooks"] else None
+    return None
+
+
+def _home() -> Path:
+    return Path(os.getenv("CLAUDE_CONFIG_DIR") or Path.home() / ".claude").absolute()

@@ -1,17 +1,13 @@
 """Reading Claude Code's JSON Lines, a format with no public contract: what is not known is skipped."""
 
-import gzip
-import io
 import json
 import re
-import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ace.sessions import Record, Session, Turn, Work, fields_of, parse_record, records, split_notes
 from ace.traces import ReadProblem, remove_blocks
-from ace_claude.host_notes import is_from_user, split_notes
-from ace_claude.turn import Line, Turn, Work, blocks_of, fields_of, spoken_text
+from ace_claude.messages import add_assistant, add_results, blocks_of, is_from_user, is_interrupt, spoken_text
 
 _HEAD = 256 * 1024
 _OWN_LINES = {
@@ -23,76 +19,78 @@ _OWN_LINES = {
 _NOT_SPOKEN = re.compile(r"<(?:local-command-\w+|task-notification|bash-(?:input|stdout|stderr))>")
 _COMMAND = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.DOTALL)
 _AGENT_ID = re.compile(r"[\w-]{1,100}")
+_READING_TOOLS = frozenset({"Read", "Grep", "Glob", "LS", "TodoWrite", "ToolSearch"})
+_ONE_QUESTION = re.compile(r"(?:(?![.!?;:]\s|[\n。！？；؟।]).)+[?？؟]")
 
 
 def is_transcript(path: Path) -> bool:
-    with suppress(OSError, EOFError, UnicodeError, zlib.error), _open(path) as file:
-        for text in file.read(_HEAD).lstrip("\ufeff").split("\n"):
-            if re.match(r'\{"parentUuid": ?(?:null|"[\w-]+"), ?"isSidechain"', text):  # it may be longer than the head
-                return True
-            line = _parse(text) or {}
-            if {"parentUuid", "sessionId", "type"} <= line.keys() or _OWN_LINES.get(str(line.get("type"))) in line:
-                return True
+    with path.open("rb") as file:
+        head = file.read(_HEAD)
+    for text in head.decode(json.detect_encoding(head), errors="replace").lstrip("\ufeff").split("\n"):
+        if re.match(r'\{"parentUuid": ?(?:null|"[\w-]+"), ?"isSidechain"', text):  # it may be longer than the head
+            return True
+        line = parse_record(text) or {}
+        if {"parentUuid", "sessionId", "type"} <= line.keys() or _OWN_LINES.get(str(line.get("type"))) in line:
+            return True
     return False
 
 
 def starting_folder(path: Path) -> Path | None:
-    return next((Path(line["cwd"]) for _, line in _lines(path) if line and isinstance(line.get("cwd"), str)), None)
+    return next((Path(line["cwd"]) for line in _lines(path) if isinstance(line.get("cwd"), str)), None)
 
 
 def read_turns(path: Path, offset: int = 0, given: Iterable[str] = ()) -> Iterator[Turn | ReadProblem]:
     """The turns from byte `offset` on, where the session had been given the skills `given`."""
-    session = _Session(path, list(given))
-    for start, line in _lines(path, offset):
-        if line is None:
-            yield ReadProblem(path, None, f"The line at byte {start:,} is not a JSON object, and was skipped.")
-        elif line.get("isSidechain"):
-            session.add_sidechain(start, line)
-        elif finished := session.add(start, line):
-            yield finished
-    if session.turn:
-        yield session.turn
+    return _Session(path, given).read(records(path, offset))
 
 
-class _Session:
-    """Gathers a transcript's lines into turns."""
+class _Turn(Turn):
+    def has_lesson(self) -> bool:
+        """Also false for a session that is one question, answered by talk or plain reading."""
+        is_plain = not (self.objections or self.has_error) and _READING_TOOLS.issuperset(self.tools.values())
+        is_alone = not (self.earlier or self.reply)
+        return super().has_lesson() and not (is_plain and is_alone and _ONE_QUESTION.fullmatch(self.request))
 
-    def __init__(self, path: Path, given: list[str]) -> None:
-        self.turn: Turn | None = None
+
+class _Session(Session):
+    def __init__(self, path: Path, given: Iterable[str]) -> None:
+        super().__init__("claude-code", given=given)
         self._path = path
-        self._given = given
         self._seen: set[str] = set()
         self._queue: list[str] = []
         self._command: Turn | None = None  # a slash command is a turn only if the model answers it
         self._sidechains: dict[str, Work] = {}  # whose work each sidechain line was, by the line's uuid
 
-    def add(self, offset: int, line: Line) -> Turn | None:
-        """Add a line of the main conversation. Returns the turn that it brings to an end, if any."""
-        kind, finished = line.get("type"), None
+    def add(self, line: Record) -> None:
+        kind, uuid = line.get("type"), str(line.get("uuid") or self.offset)
+        if line.get("isSidechain"):
+            self._add_sidechain(uuid, line)
+            return
         if kind in ("user", "assistant"):
-            if (uuid := str(line.get("uuid") or offset)) in self._seen:
-                return None
+            if uuid in self._seen:
+                return
             self._seen.add(uuid)
         if kind == "user" and not (line.get("isMeta") or line.get("isCompactSummary")):
-            return self._add_user(offset, line)
-        if kind == "assistant":
-            finished = self._begin(self._command) if self._command else None
+            self._add_user(line)
+        elif kind == "assistant":
+            if self._command:
+                self.begin(self._command)
+                self._command = None
             if self.turn:
-                self.turn.add_assistant(line, self._given)
+                add_assistant(self.acting(), line)
         elif kind == "attachment":
             self._add_attachment(fields_of(line.get("attachment")))
         elif kind == "queue-operation":
             self._add_queue_operation(line)
         elif kind == "system" and line.get("subtype") == "compact_boundary":
-            self._given = []
-        return finished
+            self.given = []
 
-    def add_sidechain(self, offset: int, line: Line) -> None:
+    def _add_sidechain(self, uuid: str, line: Record) -> None:
         """Add a subagent's line, which Claude Code 1.0 wrote into the session's own file.
 
         Subagents that ran at once are interleaved, and are told apart by their chains of parents.
         """
-        turn, uuid = self._command or self.turn, str(line.get("uuid") or offset)
+        turn = self._command or self.turn
         if turn is None or uuid in self._sidechains or self._subagent_file(str(line.get("agentId", ""))):
             return
         work = self._sidechains.get(str(line.get("parentUuid")))
@@ -101,39 +99,32 @@ class _Session:
         self._sidechains[uuid] = work
         self._add_step(work, line, turn)
 
-    def _add_user(self, offset: int, line: Line) -> Turn | None:
+    def _add_user(self, line: Record) -> None:
         blocks = blocks_of(line)
         text = spoken_text(blocks)
-        if any(block.get("type") == "tool_result" for block in blocks) or Turn.is_interrupt(text):
+        if any(block.get("type") == "tool_result" for block in blocks) or is_interrupt(text):
             if self.turn:
-                self.turn.add_results(line)
+                add_results(self.turn, line)
                 self._add_subagent(self.turn, line)
         elif _NOT_SPOKEN.match(text):
             self._command = None
         elif text and line.get("uuid"):
             is_command = is_from_user(line) and text.startswith(("<command-name>", "<command-message>"))
             notes, request = ("", _command_in(text)) if is_command else _notes_and_words(text, line)
-            turn = Turn(str(line["uuid"]), request, offset, list(self._given), is_trusted=not _is_sdk_program(line))
+            turn = _Turn(self.source, str(line["uuid"]), request, str(line.get("sessionId") or ""))
+            turn.is_trusted, turn.offset, turn.given_before = not _is_sdk_program(line), self.offset, list(self.given)
             turn.add_notes(notes)
+            self._command = turn if is_command else None
             if not is_command:
-                return self._begin(turn)
-            self._command = turn
-        return None
+                self.begin(turn)
 
-    def _begin(self, turn: Turn) -> Turn | None:
-        finished, self.turn, self._command = self.turn, turn, None
-        if finished:
-            finished.next_message = turn.request
-            turn.earlier, turn.is_first = finished.ending(), False
-        return finished
-
-    def _add_attachment(self, attachment: Line) -> None:
+    def _add_attachment(self, attachment: Record) -> None:
         if attachment.get("type") == "hook_additional_context":
-            _collect_skill_ids(attachment, self._given)
+            _collect_skill_ids(attachment, self.given)
         elif attachment.get("type") == "queued_command" and attachment.get("commandMode", "prompt") == "prompt":
             self._add_remark(spoken_text(blocks_of({"message": {"content": attachment.get("prompt")}})), attachment)
 
-    def _add_queue_operation(self, line: Line) -> None:
+    def _add_queue_operation(self, line: Record) -> None:
         """Follow the queue of typed messages. In versions whose removals have no `reason`, it is their only record."""
         text = spoken_text(blocks_of({"message": line}))
         if line.get("operation") == "enqueue":
@@ -145,26 +136,25 @@ class _Session:
         else:
             self._queue.clear()
 
-    def _add_remark(self, text: str, record: Line) -> None:
+    def _add_remark(self, text: str, record: Record) -> None:
         if self.turn and not _NOT_SPOKEN.match(text):
             notes, words = _notes_and_words(text, record)
             self.turn.add_notes(notes)
-            if words:
-                self.turn.add_remark(words)
+            self.turn.add_remark(words)
 
-    def _add_subagent(self, caller: Work, line: Line) -> None:
+    def _add_subagent(self, caller: Work, line: Record) -> None:
         """If this line is a subagent's result, add the steps in that subagent's own file."""
         agent_id = str(fields_of(line.get("toolUseResult")).get("agentId") or self._agent_called_by(caller, line))
         if agent_id not in caller.subagents and (path := self._subagent_file(agent_id)):
             work = caller.subagents[agent_id] = Work(subagents=caller.subagents)
-            for _, step in _lines(path):
-                self._add_step(work, step or {}, caller)
+            for step in _lines(path):
+                self._add_step(work, step, caller)
 
-    def _add_step(self, work: Work, step: Line, caller: Work) -> None:
+    def _add_step(self, work: Work, step: Record, caller: Work) -> None:
         if step.get("type") == "assistant":
-            work.add_assistant(step, [])
+            add_assistant(work, step)
         elif step.get("type") == "user":
-            work.add_results(step)
+            add_results(work, step)
             self._add_subagent(work, step)
         elif fields_of(step.get("attachment")).get("type") == "hook_additional_context":
             _collect_skill_ids(step["attachment"], caller.skill_ids)
@@ -175,12 +165,12 @@ class _Session:
         places = (folder / f"agent-{agent_id}.jsonl" for folder in (self._subagent_folder, self._path.parent))
         return next((place for place in places if place.is_file()), None)
 
-    def _agent_called_by(self, caller: Work, line: Line) -> str:
+    def _agent_called_by(self, caller: Work, line: Record) -> str:
         """The id of the subagent whose result this is. One that failed or was interrupted is not named in it."""
         for call_id in (str(block.get("tool_use_id")) for block in blocks_of(line)):
             if caller.tools.get(call_id) in ("Agent", "Task"):
                 for path in self._subagent_folder.glob("agent-*.meta.json"):
-                    if (_parse(path.read_bytes()) or {}).get("toolUseId") == call_id:
+                    if (parse_record(path.read_bytes()) or {}).get("toolUseId") == call_id:
                         return path.name.removeprefix("agent-").removesuffix(".meta.json")
         return ""
 
@@ -189,7 +179,7 @@ class _Session:
         return self._path.with_suffix("") / "subagents"
 
 
-def _is_sdk_program(line: Line) -> bool:
+def _is_sdk_program(line: Record) -> bool:
     """Whether a program on the Agent SDK sent the message, for a user who may be anyone. `claude -p` is `sdk-cli`."""
     entrypoint = str(line.get("entrypoint"))
     return entrypoint.startswith("sdk-") and entrypoint != "sdk-cli"
@@ -199,39 +189,16 @@ def _command_in(text: str) -> str:
     return " ".join(part for _, part in _COMMAND.findall(text)).strip()
 
 
-def _notes_and_words(text: str, record: Line) -> tuple[str, str]:
+def _notes_and_words(text: str, record: Record) -> tuple[str, str]:
     return split_notes(text) if is_from_user(record) else (text, "")
 
 
-def _collect_skill_ids(attachment: Line, skill_ids: list[str]) -> None:
+def _collect_skill_ids(attachment: Record, skill_ids: list[str]) -> None:
     content = attachment.get("content")
     for text in content if isinstance(content, list) else [content]:
         remove_blocks(str(text), skill_ids)
     skill_ids[:] = dict.fromkeys(skill_ids)
 
 
-@contextmanager
-def _open(path: Path, offset: int = 0) -> Iterator[io.TextIOWrapper]:
-    with path.open("rb") as raw:
-        file = io.BufferedReader(gzip.GzipFile(fileobj=raw)) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-        encoding = json.detect_encoding(file.peek(4)).removesuffix("-sig")
-        file.seek(offset)
-        yield io.TextIOWrapper(file, encoding, errors="surrogateescape", newline="\n")
-
-
-def _lines(path: Path, offset: int = 0) -> Iterator[tuple[int, Line | None]]:
-    """Each line with its offset; None for a broken one. A half-written last line is left for the next reading."""
-    with _open(path, offset) as file:
-        for text in file:
-            line = _parse(text.lstrip("\ufeff"))
-            if line is not None or (text.endswith("\n") and text.lstrip("\ufeff").strip()):
-                yield offset, line
-            offset += len(text.encode(errors="surrogateescape"))
-
-
-def _parse(text: str | bytes) -> Line | None:
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
+def _lines(path: Path) -> Iterator[Record]:
+    return (item[1] for item in records(path) if not isinstance(item, ReadProblem))

@@ -21,6 +21,7 @@ Users = Literal["trusted", "strangers"]
 
 READ_TOGETHER = 4
 _LONGEST_RELATED = 20_000  # tokens: a longer run is read alone
+_CHEAP_TURN = 2_000  # tokens: about what the Reflector's own prompt costs
 _KIN_AT_ONCE = 32
 _RECENT = 100
 _SIMILAR = 0.6
@@ -147,6 +148,9 @@ class StoredRuns:
             others: list[TraceRecord] = []
             if _can_join(first):
                 others = [each for each in free(kin_of(first)) if each.uid != first.uid and _can_join(each)]
+                if not others and _is_cheap_turn(first):
+                    turns = (each for each in free(page) if each.uid != first.uid and _is_cheap_turn(each))
+                    others = [each for each in turns if each.conversation_key == first.conversation_key]
                 if not others and _is_distinct(first):
                     kin_counts = Counter(each.kin for each in page)
                     alone = (each for each in free(page) if each.kin is None or kin_counts[each.kin] == 1)
@@ -170,6 +174,10 @@ def _is_short(record: TraceRecord) -> bool:
 def _can_join(record: TraceRecord) -> bool:
     """One that has paused learning before may be the cause, and must not stop others."""
     return _is_short(record) and record.error is None
+
+
+def _is_cheap_turn(record: TraceRecord) -> bool:
+    return bool(record.conversation_key) and not record.kin and record.tokens <= _CHEAP_TURN and _can_join(record)
 
 
 def _is_distinct(record: TraceRecord) -> bool:

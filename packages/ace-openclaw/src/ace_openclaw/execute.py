@@ -16,10 +16,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ace import ACEError, ACEStepContext, InputError, PipelineCancelled, TraceError, cancel_token_var
+from ace.sessions import fields_of
 from ace.text import printable
 from ace.traces import redact
 from ace_openclaw.home import Home
-from ace_openclaw.messages import Entry, fields_of
+from ace_openclaw.messages import Entry
 from ace_openclaw.turns import Turn
 
 StrPath = str | os.PathLike[str]

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from ace import DEFAULT_STORE, ConfigError, InputError, TraceError
-from ace_openclaw.messages import Entry, fields_of
+from ace.sessions import fields_of
+from ace_openclaw.messages import Entry
 from ace_openclaw.session_files import OnProblem, file_turns, session_id_in, session_keys
 from ace_openclaw.session_store import STORE_NAME, stored_sessions, stored_turns
 from ace_openclaw.turns import Turn

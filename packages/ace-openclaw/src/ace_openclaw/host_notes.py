@@ -9,6 +9,7 @@ _WRAPPER = re.compile(
     r"^[^\n]{0,200}(?:⟦openclaw:ctx⟧|\(untrusted[^)\n]{0,40}\):)[ \t\r]*\n(?:```.*?(?:\n```|\Z)|.*?(?:\n\r?\n|\Z))",
     re.DOTALL | re.MULTILINE,
 )
+_SENDER = re.compile(r'"sender(?:_id)?":\s*(?:\{\s*"id":\s*)?"?([^",}\n]+)')
 _TAG = re.compile(r"<(?P<closes>/)?(?P<name>[A-Za-z][\w:-]{0,80})(?:\s[^<>]*)?>")
 # Events that were queued for the agent, such as a command that finished: a paragraph that begins with a time.
 _EVENTS = re.compile(r"System(?: \(\w+\))?: \[.*?(?:\n\r?\n|\Z)", re.DOTALL)
@@ -17,6 +18,13 @@ _SPACE = re.compile(r"\s*")
 
 def has_wrapper(text: str) -> bool:
     return _WRAPPER.search(text) is not None
+
+
+def sender_in(text: str) -> str:
+    """The sender's id in the first wrapper. A later one may have been typed by the sender, or quote another."""
+    wrapper = _WRAPPER.search(text)
+    sender = _SENDER.search(wrapper[0]) if wrapper else None
+    return sender[1] if sender else ""
 
 
 def split_notes(text: str) -> tuple[str, str]:

@@ -3,7 +3,8 @@
 import re
 from typing import Any, Literal
 
-from ace_openclaw.host_notes import has_wrapper, split_notes
+from ace.sessions import Work, fields_of, items_of
+from ace_openclaw.host_notes import has_wrapper, sender_in, split_notes
 
 Entry = dict[str, Any]
 Kind = Literal["owner", "others", "heartbeats", "cron", "system"]
@@ -16,15 +17,9 @@ _WAKE_UP = re.compile(
 _SILENCE = re.compile(r"\b(?:NO_REPLY|HEARTBEAT_OK)\b")
 
 
-def fields_of(value: object) -> Entry:
-    return value if isinstance(value, dict) else {}
-
-
 def blocks_of(message: Entry) -> list[Entry]:
     content = message.get("content")
-    if isinstance(content, str):
-        return [{"type": "text", "text": content}]
-    return [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
+    return [{"type": "text", "text": content}] if isinstance(content, str) else items_of(content)
 
 
 def text_of(message: Entry) -> str:
@@ -74,27 +69,32 @@ def _scopes(session_key: str) -> set[str]:
     return set(session_key.split(":")[2:-1])
 
 
-def note_step(text: str) -> Entry:
-    """A user message that ACE reads as the host's."""
-    return {"role": "user", "content": f"<system-reminder>{text.replace('</system-reminder>', ' ')}</system-reminder>"}
+def sender_of(message: Entry, session_key: str) -> str:
+    """An id for whoever sent a message, as far as OpenClaw says. In a group that names nobody, it is the group's."""
+    if kind_of(message, session_key) == "owner" and is_surely_owner(message, session_key):
+        return "owner"
+    marked = fields_of(message.get("__openclaw")).get("senderId") or message.get("senderId")
+    sender = marked or sender_in(text_of(message))
+    return f"{':'.join(session_key.split(':')[2:3])}:{sender}" if sender else session_key
 
 
-def assistant_step(message: Entry) -> Entry:
-    """In the Messages API's form, which ACE renders well."""
-    content: list[Entry] = []
+def add_assistant(work: Work, message: Entry) -> str:
+    """Add the agent's steps, and return what it said."""
+    said = []
     for block in blocks_of(message):
         if (kind := block.get("type")) == "toolCall":
-            call = {"id": block.get("id"), "name": block.get("name"), "input": block.get("arguments")}
-            content.append({"type": "tool_use", **call})
-        elif kind in ("text", "thinking") and block.get(kind) != "[assistant turn failed before producing content]":
-            content.append({"type": kind, kind: str(block.get(kind) or "")})
-    return {"role": "assistant", "content": content}
+            work.call(block.get("id"), block.get("name"), block.get("arguments"))
+        elif kind == "thinking":
+            work.think(str(block.get(kind) or ""))
+        elif kind == "text" and block.get(kind) != "[assistant turn failed before producing content]":
+            said.append(str(block.get(kind) or ""))
+            work.say(said[-1])
+    return "\n".join(said)
 
 
-def result_step(message: Entry) -> Entry:
+def add_result(work: Work, message: Entry) -> None:
     """`isError` alone misses a command that exits with a status other than 0."""
     details = fields_of(message.get("details"))
     exited_badly = details.get("exitCode") not in (None, 0, "0")
     failed = message.get("isError") is True or details.get("status") == "error" or exited_badly
-    result = {"tool_use_id": message.get("toolCallId"), "content": text_of(message), "is_error": failed}
-    return {"role": "user", "content": [{"type": "tool_result", **result}]}
+    work.add_result(message.get("toolCallId"), text_of(message), failed=failed)

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from ace.sessions import fields_of
 from ace.traces import ReadProblem
-from ace_openclaw.messages import Entry, fields_of
+from ace_openclaw.messages import Entry
 from ace_openclaw.turns import Turn, turns_of
 
 OnProblem = Callable[[ReadProblem], object]

@@ -2,42 +2,22 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import zstandard
 
-from ace import TraceError
+from ace.sessions import columns_of, read_only
 from ace.traces import ReadProblem
 from ace_openclaw.messages import Entry
 from ace_openclaw.session_files import OnProblem, parse_entry
 from ace_openclaw.turns import Turn, turns_of
 
 STORE_NAME = "openclaw-agent.sqlite"
-_READABLE = ("transcript_events", "session_windows")
 
 
-def _authorize(action: int, subject: str | None, *_: str | None) -> int:
-    allowed = {sqlite3.SQLITE_READ: subject in _READABLE, sqlite3.SQLITE_PRAGMA: subject == "table_info"}
-    return sqlite3.SQLITE_OK if allowed.get(action, action == sqlite3.SQLITE_SELECT) else sqlite3.SQLITE_DENY
-
-
-@contextmanager
-def connect(path: Path) -> Iterator[sqlite3.Connection]:
-    """A read-only connection to the session tables alone. It is in place, as a copy would miss the newest rows."""
-    try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=30)) as connection:
-            connection.set_authorizer(_authorize)
-            yield connection
-    except sqlite3.Error as error:
-        raise TraceError(
-            f"Cannot read the sessions in {path}: {error}. It is unchanged. "
-            "Run as the user that runs OpenClaw, on a Python with SQLite 3.37 or later."
-        ) from error
-
-
-def _columns(connection: sqlite3.Connection, table: str) -> set[str]:
-    return {row[1] for row in connection.execute(f"PRAGMA table_info({table})")}
+def connect(path: Path) -> AbstractContextManager[sqlite3.Connection]:
+    return read_only(path, ("transcript_events", "session_windows"))
 
 
 def stored_sessions(path: Path) -> dict[str, str]:
@@ -45,7 +25,7 @@ def stored_sessions(path: Path) -> dict[str, str]:
     if not path.is_file():
         return {}
     with connect(path) as connection:
-        if not _columns(connection, "transcript_events"):
+        if not columns_of(connection, "transcript_events"):
             return {}
         query = (
             "SELECT session_id, session_key FROM session_windows w WHERE EXISTS "
@@ -57,7 +37,7 @@ def stored_sessions(path: Path) -> dict[str, str]:
 def archived_count(path: Path) -> int:
     """The number of sessions that are still listed, though some or all of their entries were archived or deleted."""
     with connect(path) as connection:
-        if not (columns := _columns(connection, "transcript_events")):
+        if not (columns := columns_of(connection, "transcript_events")):
             return 0
         rows = "SELECT 1 FROM transcript_events e WHERE e.session_id = w.session_id"
         emptied = "event_json IS NULL AND event_zstd IS NULL" if "event_zstd" in columns else "event_json IS NULL"
@@ -68,7 +48,7 @@ def archived_count(path: Path) -> int:
 def stored_turns(path: Path, session_id: str, session_key: str, on_problem: OnProblem) -> list[Turn]:
     """One session's turns, in one short read, so that OpenClaw's checkpoints are not held up."""
     with connect(path) as connection:
-        compresses = "event_zstd" in _columns(connection, "transcript_events")
+        compresses = "event_zstd" in columns_of(connection, "transcript_events")
         packed = "event_zstd, event_utf8_bytes" if compresses else "NULL, NULL"
         query = f"SELECT seq, event_json, {packed} FROM transcript_events WHERE session_id = ? ORDER BY seq"
 

@@ -37,7 +37,7 @@ class OpenClawToTraceStep:
 
 
 def _of_run(result: OpenClawResult) -> dict[str, object]:
-    turn = result.turn or Turn("", "", "owner", result.task)
+    turn = result.turn or Turn(SOURCE, "", result.task)
     trace = replace(turn, kind="owner", is_trusted=True).to_trace()  # the runner sent it, whatever it looks like
     if result.turn is None:  # so it is named like any other live run
         del trace["ace.trace_identity"], trace["ace.revision"]
@@ -58,6 +58,7 @@ def _joined(traces: list[dict[str, Any]]) -> dict[str, object]:
         **({"ace.users": "trusted"} if is_trusted else {}),
         "ace.trace_identity": TraceIdentity(SOURCE, first.trace_id.rpartition(":")[0]),
         "ace.revision": [trace["ace.revision"] for trace in traces],
+        **{key: traces[0][key] for key in ("ace.conversation",) if key in traces[0]},
         "question": traces[0]["question"],
         "reasoning": "",
         "messages": messages,

@@ -5,11 +5,14 @@ import os
 import time
 from contextlib import suppress
 
-from ace_claude.installation import Installation
+from ace.hooks.installation import Installation
 
 PROBLEM = "problem"  # stays until learning works again
 HELD = "held for `ace review`"
-NO_MODEL = "No learning model is named, so turns are only recorded. Run `ace claude install --model MODEL`."
+
+
+def no_model(installation: Installation) -> str:
+    return f"No learning model is named, so turns are only recorded. Run `{installation.installer} --model MODEL`."
 
 
 def leave(installation: Installation, changes: dict[str, str], failures: list[str]) -> None:

@@ -1,7 +1,6 @@
-"""Telling the user's words from the notes that Claude Code, an editor or another agent puts in a user message."""
+"""Telling the user's words from the notes that a host program, an editor or another agent puts in a user message."""
 
 import re
-from typing import Any
 
 # A host's tags have compound names, such as `ide_selection`. Those of HTML and of people's prompts seldom do.
 _NAME = r"[A-Za-z][A-Za-z0-9]{0,40}[-_][\w-]{1,60}"
@@ -26,17 +25,12 @@ def split_notes(text: str) -> tuple[str, str]:
         position = text.index(closing, position) + len(closing)
         if found["margin"] is not None or position == len(text) or found.start() == taken:
             words.append(text[taken : found.start()])
-            notes.append(text[found.start() : position].strip())
+            if inside := text[found.end() : position - len(closing)].strip():
+                notes.append(inside if found["name"] == "system-reminder" else text[found.start() : position].strip())
             taken = position
     return "\n".join(notes), "".join([*words, text[taken:]]).strip()
 
 
-def is_from_user(record: dict[str, Any]) -> bool:
-    """Whether a person sent a line or a queued message. Older versions name no origin."""
-    origin = record.get("origin")
-    return not record.get("isMeta") and (not isinstance(origin, dict) or origin.get("kind") == "human")
-
-
-def as_note(text: str) -> dict[str, Any]:
-    """A block of a user message that ACE reads as the host's."""
-    return {"type": "text", "text": f"<system-reminder>{text.replace('</system-reminder>', ' ')}</system-reminder>"}
+def as_note(text: str) -> str:
+    """`text`, marked so that ACE reads it as the host's in a user message."""
+    return f"<system-reminder>{text.replace('</system-reminder>', ' ')}</system-reminder>"

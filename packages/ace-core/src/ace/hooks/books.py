@@ -2,13 +2,16 @@
 
 from typing import Any
 
-from ace import Skillbook, StoreError
-from ace_claude.installation import SESSION_BUDGET, Installation
+from ace.errors import StoreError
+from ace.hooks.installation import SESSION_BUDGET, Installation
+from ace.skillbook import Skillbook
 
 
 def open_book(installation: Installation) -> Skillbook:
     if not installation.store.parent.parent.exists():
-        raise StoreError(f"{installation.store} is gone. If the project has moved, run `ace claude install` again.")
+        raise StoreError(
+            f"{installation.store} is gone. If the project has moved, run `{installation.installer}` again."
+        )
     return Skillbook.open(installation.store, installation.book)
 
 

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ace import Intake, StoreError, TraceError
+from ace.errors import StoreError, TraceError
+from ace.hooks import handover, news
+from ace.hooks.host import HookedHost
+from ace.hooks.installation import Installation
+from ace.intake import Intake
 from ace.traces import ReadProblem
-from ace_claude import handover, news
-from ace_claude.installation import Installation
-from ace_claude.transcript import read_turns
 
 
 def record_sessions(installation: Installation, intake: Intake) -> list[str]:
@@ -20,12 +21,12 @@ def record_sessions(installation: Installation, intake: Intake) -> list[str]:
     with FileLock(installation.folder / "recording.lock", mode=0o600):
         for notice in sorted(handover.notices(installation)):
             with _reporting(problems, notice):
-                problems += record_turns(intake, *handover.read_notice(notice))
+                problems += record_turns(installation.host, intake, *handover.read_notice(notice))
             notice.unlink()
         for marker in installation.abandoned(time.time()):
             if (path := Path(installation.read(marker.name))).is_file():
                 with _reporting(problems, path):
-                    problems += record_turns(intake, path, path.stat().st_size)
+                    problems += record_turns(installation.host, intake, path, path.stat().st_size)
             marker.unlink()
         for given in installation.folder.glob("*.given"):
             if time.time() - given.stat().st_mtime > 30 * 86_400:
@@ -44,22 +45,22 @@ def _reporting(problems: list[str], path: Path) -> Iterator[None]:
         problems.append(f"Cannot record {path}. {news.cause(error)}")
 
 
-def record_turns(intake: Intake, path: Path, ended_at: int = 0) -> list[str]:
+def record_turns(host: HookedHost, intake: Intake, path: Path, ended_at: int = 0) -> list[str]:
     """Record a transcript's new turns. Returns what could not be read.
 
     The newest turn is held for the user's next message, unless it began before the byte `ended_at`.
     The cursor stays at the start of the last turn that was taken, since the next one needs it as its context.
     """
-    key = f"claude.cursor:{path}"
+    key = f"{host.name}.cursor:{path}"
     cursor = intake.book.notes.get(key)
     problems = []
     try:
         if cursor is None or cursor["offset"] > path.stat().st_size:
             cursor = {"offset": 0, "given": []}
-        for turn in read_turns(path, cursor["offset"], cursor["given"]):
+        for turn in host.turns(path, cursor["offset"], cursor["given"]):
             if isinstance(turn, ReadProblem):
                 problems.append(str(turn))
-            elif turn.next_message is not None or turn.offset < ended_at:
+            elif turn.reply is not None or turn.offset < ended_at:
                 cursor = {"offset": turn.offset, "given": turn.given_before}
                 try:
                     if turn.has_lesson():

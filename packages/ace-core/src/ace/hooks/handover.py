@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from ace_claude.installation import HOOKS_SWITCH, Installation
+from ace.hooks.installation import Installation
 
 _SLOTS = 2  # while one learner waits for the model, the other can record
 
@@ -40,12 +40,12 @@ def start_learner(installation: Installation) -> None:
 
     with slot:
         subprocess.Popen(
-            installation.command("ace_claude.learner"),
+            installation.command("learn"),
             stdin=slot,  # keeps the slot taken while Python starts, except on Windows, where no lock is inherited
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd=installation.folder,
-            env={**os.environ, HOOKS_SWITCH: "off"},
+            env={**os.environ, installation.host.switch: "off"},
             start_new_session=True,
             creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
         )

@@ -1,15 +1,15 @@
-"""Where the learner's requests go. A hook inherits Claude Code's variables, which a project's settings can set."""
+"""Where the learner's requests go. A hook inherits its host's variables, which a project's settings can set."""
 
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from ace import InputError, ModelSetupError
+from ace.errors import InputError, ModelSetupError
 from ace.git import is_tracked
+from ace.hooks.installation import Installation
+from ace.hooks.news import no_model
 from ace.providers import ACEModelConfig, configured_models, find_config, is_endpoint, load_env, withhold
-from ace_claude.installation import Installation
-from ace_claude.news import NO_MODEL
 
 _CREDENTIAL = re.compile(r"\w+_(?:API_KEY|AUTH_TOKEN|CUSTOM_HEADERS)")
 _SETTING = ("ACE_MODEL", "ACE_BASE_URL", "ACE_SKILLBOOK", "ANTHROPIC_OPEN_TELEMETRY", "OTEL_", "USE_LITELLM_PROXY")
@@ -37,7 +37,7 @@ def isolate(installation: Installation) -> str:
     """Leave this process only the endpoints that were named at install. Returns advice, if that cost it a key."""
     named = {_root(url) for url in (*installation.endpoints.values(), installation.base_url) if url}
     foreign = [name for name, url in os.environ.items() if is_endpoint(name) and _is_foreign(url, named)]
-    elsewhere = {name.partition("_")[0]: name for name in foreign}
+    elsewhere = {word: name for name in foreign for word in name.split("_")[:2]}  # as in GOOGLE_GEMINI_BASE_URL
     reasons = {}
     for name in list(os.environ):
         provider = name.partition("_")[0]
@@ -52,7 +52,7 @@ def isolate(installation: Installation) -> str:
     load_env(installation.options["project"], only="_API_KEY")
     os.environ.update(installation.endpoints | _NO_DOTENV)
     return " ".join(
-        f"The session's {key} is not used, as it belongs to a {variable} that was not named at `ace claude install`."
+        f"The session's {key} is not used: it belongs to a {variable} that was not named at `{installation.installer}`."
         for key, variable in reasons.items()
         if key not in os.environ
     )
@@ -61,7 +61,7 @@ def isolate(installation: Installation) -> str:
 def setup_problem(installation: Installation, variables: Mapping[str, str]) -> str | None:
     """Why a learner that inherits `variables` could not use its model, such as a missing key. No request is made."""
     if not installation.model:
-        return NO_MODEL
+        return no_model(installation)
     from ace.providers import resolve_model  # takes seconds, which a learner with nothing to learn is spared
 
     own = dict(os.environ)

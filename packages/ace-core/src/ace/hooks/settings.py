@@ -1,55 +1,68 @@
-"""Putting the hooks into Claude Code's settings and taking them out, with everything else kept."""
+"""Putting the hooks into a host's settings and taking them out, with everything else kept."""
 
 import copy
 import hashlib
 import json
-import os
 import re
 import shlex
-import shutil
-import sys
+from collections.abc import Iterator
 from contextlib import suppress
+from importlib.metadata import entry_points
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from ace import ConfigError
+from ace.errors import ConfigError
 from ace.files import write_atomically
-from ace_claude.installation import HOOK_MODULE, Installation
-
-EVENTS = ("SessionStart", "SubagentStart", "UserPromptSubmit", "Stop", "StopFailure", "SessionEnd")
-_TIMEOUT_SECONDS = 10
+from ace.hooks.host import HookedHost
+from ace.hooks.installation import Installation
 
 
-class Settings:
-    """One settings file. Raises `ConfigError` if it cannot be understood."""
+class HookSettings:
+    """A host's settings file in one checkout. Raises `ConfigError` if it cannot be understood."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, host: HookedHost, checkout: Path) -> None:
+        self.host = host
+        self.path = path = checkout / host.settings_file
         self._text: str | None = None
         try:
             self._text = path.read_bytes().decode() if path.exists() else None
             self._values = json.loads((self._text or "").removeprefix("\ufeff").strip() or "{}")
         except (ValueError, RecursionError) as error:
-            raise ConfigError(f"{path} is not valid JSON in UTF-8 ({error}). It is unchanged. Fix it first.") from error
+            raise ConfigError(
+                f"{path} is not plain JSON in UTF-8, with no comments ({error}). It is unchanged. Fix it first."
+            ) from error
         if not _has_known_layout(self._values):
-            raise ConfigError(f"{path} is not laid out as Claude Code's settings are. It is unchanged. Fix it first.")
+            raise ConfigError(f"{path} is not laid out as {host.title} expects. It is unchanged. Fix it first.")
         self._backup = f"{hashlib.sha256(bytes(path)).hexdigest()[:12]}.backup"
 
+    def command(self) -> list[str]:
+        """The words of ACE's hook. Empty if there is none."""
+        hook = next((hook for event in self._values.get("hooks", {}) for hook in self.hooks_at(event)), None)
+        if hook is None or "args" in hook:
+            return [str(hook["command"]), *_exec_arguments(hook)] if hook else []
+        command = str(hook["command"])
+        if command.startswith("& "):  # PowerShell's
+            command = command[2:].replace("''", "'\"'\"'")
+        return list(takewhile(lambda word: word not in ("||", ";"), shlex.split(command)))
+
+    def hooks_at(self, event: str) -> list[dict[str, Any]]:
+        groups = self._values.get("hooks", {}).get(event, [])
+        return [hook for group in groups for hook in group["hooks"] if self._is_ours(hook)]
+
     def installation(self) -> Installation | None:
-        groups = (group for groups in self._values.get("hooks", {}).values() for group in groups)
-        hook = next((hook for group in groups for hook in group["hooks"] if _is_ours(hook)), None)
-        with suppress(KeyError, ValueError):  # edited by hand
-            return Installation.parse(_exec_arguments(hook) or shlex.split(hook["command"])) if hook else None
+        with suppress(KeyError, ValueError):  # there is none, or it was edited by hand
+            return Installation.parse(self.host, self.command())
         return None
 
     def install(self, installation: Installation) -> bool:
         """Add the hooks, in place of any earlier ones of ACE's. False if nothing had to change."""
-        hook = {"type": "command", **_invocation(installation.command(HOOK_MODULE)), "timeout": _TIMEOUT_SECONDS}
-        hooks = self._values.get("hooks", {})
-        if all([h for g in hooks.get(e, []) for h in g["hooks"] if _is_ours(h)] == [hook] for e in EVENTS):
+        words = installation.command()
+        hooks = {event: {"type": "command", **self.host.entry(event, words)} for event in self.host.events}
+        if all(self.hooks_at(event) == [hook] for event, hook in hooks.items()):
             return False
         values = self._without_hooks()
-        for event in EVENTS:
+        for event, hook in hooks.items():
             values.setdefault("hooks", {}).setdefault(event, []).append({"hooks": [hook]})
         text = self._format(values)
         installation.write(self._backup, json.dumps({"before": self._restored(), "after": text}))
@@ -85,11 +98,11 @@ class Settings:
         values: dict[str, Any] = copy.deepcopy(self._values)
         events = values.get("hooks", {})
         for event, groups in list(events.items()):
-            for group in [group for group in groups if any(map(_is_ours, group["hooks"]))]:
-                if all(map(_is_ours, group["hooks"])):
+            for group in [group for group in groups if any(map(self._is_ours, group["hooks"]))]:
+                if all(map(self._is_ours, group["hooks"])):
                     groups.remove(group)
                 else:
-                    group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
+                    group["hooks"] = [hook for hook in group["hooks"] if not self._is_ours(hook)]
                 if not groups:
                     del events[event]
                 if not events:
@@ -102,39 +115,15 @@ class Settings:
         text = json.dumps(values, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
         return text.replace("\n", "\r\n") if "\r\n" in (self._text or "") else text
 
-
-def _invocation(words: list[str]) -> dict[str, object]:
-    """The fields that make Claude Code run a program.
-
-    A shell command works in every version, but not in PowerShell. The exec form, `args`, needs 2.1.139.
-    """
-    if _hooks_run_in_powershell():
-        return {"command": words[0], "args": words[1:]}
-    # Once ACE or its Python is removed, the hook must not fail every prompt.
-    return {"command": f"{shlex.join(words)} || true"}
-
-
-def _hooks_run_in_powershell() -> bool:
-    """They do on Windows, unless Git Bash is where Claude Code looks for it."""
-    return sys.platform == "win32" and not _has_git_bash()
-
-
-def _has_git_bash() -> bool:
-    if named := os.getenv("CLAUDE_CODE_GIT_BASH_PATH"):
-        return Path(named).is_file()
-    git = shutil.which("git")
-    return git is not None and (Path(git).parent.parent / "bin" / "bash.exe").is_file()
+    def _is_ours(self, hook: object) -> bool:
+        if not isinstance(hook, dict):
+            return False
+        return f" -m {self.host.module} " in " ".join([str(hook.get("command")), *_exec_arguments(hook)])
 
 
 def _exec_arguments(hook: dict[str, Any]) -> list[str]:
     arguments = hook.get("args")
     return [str(each) for each in arguments] if isinstance(arguments, list) else []
-
-
-def _is_ours(hook: object) -> bool:
-    if not isinstance(hook, dict):
-        return False
-    return f" -m {HOOK_MODULE} " in " ".join([str(hook.get("command")), *_exec_arguments(hook)])
 
 
 def _has_known_layout(values: object) -> bool:
@@ -143,3 +132,12 @@ def _has_known_layout(values: object) -> bool:
         isinstance(groups, list) and all(isinstance(g, dict) and isinstance(g.get("hooks"), list) for g in groups)
         for groups in events.values()
     )
+
+
+def installed_in(checkouts: list[Path]) -> Iterator[HookSettings]:
+    """The settings that have ACE's hooks, of every host that ACE knows."""
+    for entry in entry_points(group="ace.hosts"):
+        for checkout in checkouts:
+            with suppress(ConfigError):  # the host does not run those either
+                if (settings := HookSettings(entry.load(), checkout)).installation():
+                    yield settings

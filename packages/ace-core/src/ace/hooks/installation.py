@@ -1,12 +1,12 @@
-"""What `ace claude install` fixed on the hooks' command line, and the files they share. Standard library only."""
+"""What `install` fixed on the hooks' command line, and the files they share. Standard library only."""
 
 import os
 import sys
 from pathlib import Path
 
-HOOK_MODULE = "ace_claude.hook"
-HOOKS_SWITCH = "ACE_CLAUDE_HOOKS"
-# Claude Code takes 10,000 UTF-16 units from a hook, and ACE counts a token for at most four of them.
+from ace.hooks.host import HookedHost
+
+# A hook may give Claude Code 10,000 UTF-16 units, and Codex 10,000 bytes. A token of ACE's is at most four of either.
 SESSION_BUDGET = 2_450
 ABANDONED_SECONDS = 30 * 60
 
@@ -14,7 +14,8 @@ ABANDONED_SECONDS = 30 * 60
 class Installation:
     """The hooks' options: skillbook, book, rendering, project, daily-limit, model, base-url and endpoint variables."""
 
-    def __init__(self, options: dict[str, str]) -> None:
+    def __init__(self, host: HookedHost, options: dict[str, str]) -> None:
+        self.host = host
         self.options = options
         self.store = Path(options["skillbook"])
         self.book = options["book"]
@@ -22,16 +23,28 @@ class Installation:
         self.model = options.get("model")
         self.base_url = options.get("base-url")
         self.endpoints = {name: value for name, value in options.items() if name.isupper()}
-        self.folder = self.rendering.with_suffix(".claude")
+        self.folder = self.rendering.with_suffix(f".{host.name}")
+        self.installer = f"ace {host.name} install"
+
+    @property
+    def daily_limit(self) -> float:
+        return float(self.options["daily-limit"])
+
+    @property
+    def destination(self) -> str:
+        """The model, and where it is reached if that is not its provider's own endpoint."""
+        place = self.base_url or ", ".join(dict.fromkeys(self.endpoints.values()))
+        return f"{self.model} at {place}" if place else self.model or ""
 
     @classmethod
-    def parse(cls, arguments: list[str]) -> "Installation":
+    def parse(cls, host: HookedHost, arguments: list[str]) -> "Installation":
         pairs = (word[2:].partition("=") for word in arguments if word.startswith("--"))
-        return cls({name: value for name, _, value in pairs})
+        return cls(host, {name: value for name, _, value in pairs})
 
-    def command(self, module: str) -> list[str]:
-        """The command that runs a module with these options. -E and -P keep the project off Python's path."""
-        return [sys.executable, "-E", "-P", "-m", module, *(f"--{k}={v}" for k, v in self.options.items())]
+    def command(self, *arguments: str) -> list[str]:
+        """The command that runs the host's module with these options. -E and -P keep the project off Python's path."""
+        options = (f"--{name}={value}" for name, value in self.options.items())
+        return [sys.executable, "-E", "-P", "-m", self.host.module, *arguments, *options]
 
     def read(self, name: str) -> str:
         try:

@@ -1,17 +1,17 @@
 """The detached process that a hook starts. It records the turns that are over, learns from them, and exits."""
 
 import faulthandler
-import os
 import sys
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ace_claude import handover, news
-from ace_claude.installation import Installation
+from ace.hooks import handover, news
+from ace.hooks.host import HookedHost
+from ace.hooks.installation import Installation
 
 if TYPE_CHECKING:
-    from ace import Skillbook
+    from ace.skillbook import Skillbook
 
 _LONGEST_RUN_SECONDS = 3_600
 _CHANGES = {"ADD": "added", "UPDATE": "changed", "REMOVE": "removed", "TAG": "rated"}
@@ -22,7 +22,7 @@ def learn(installation: Installation) -> str:
     from ace.traces import warm_up_later
 
     warm_up_later()
-    from ace_claude.books import open_book
+    from ace.hooks.books import open_book
 
     advice = _isolate_once(installation)
     with open_book(installation) as book:
@@ -30,9 +30,10 @@ def learn(installation: Installation) -> str:
 
 
 def _learn_into(book: "Skillbook", installation: Installation, advice: str) -> str:
-    from ace import Intake, Settings
-    from ace_claude.books import render
-    from ace_claude.recording import record_sessions
+    from ace.hooks.books import render
+    from ace.hooks.recording import record_sessions
+    from ace.intake import Intake
+    from ace.providers.settings import Settings
 
     # With a model named, no `.env` is loaded: `isolate` has settled the variables.
     model, base_url = installation.model or "local", installation.base_url
@@ -42,13 +43,14 @@ def _learn_into(book: "Skillbook", installation: Installation, advice: str) -> s
         book.inbox.expire()
         return ""
     if not installation.model:
-        return news.NO_MODEL
+        return news.no_model(installation)
 
-    from ace import TraceAnalyser, is_pause, redact
+    from ace.runners import TraceAnalyser, is_pause
+    from ace.traces import redact
 
     analyser = TraceAnalyser.from_model(skillbook=book, dedupe=True, ace_settings=settings)
     problem = ""
-    for result in analyser.drain(wait_for_turn=False, daily_limit=float(installation.options["daily-limit"])):
+    for result in analyser.drain(wait_for_turn=False, daily_limit=installation.daily_limit):
         if result.error and is_pause(result.error):
             problem = problem or f"{redact(news.cause(result.error))} {advice}"
         elif result.error:
@@ -64,14 +66,14 @@ def _learn_into(book: "Skillbook", installation: Installation, advice: str) -> s
 @cache
 def _isolate_once(installation: Installation) -> str:
     """`isolate`'s advice, which a second call would not give: the key that it is about is gone by then."""
-    from ace_claude.environment import isolate
+    from ace.hooks.environment import isolate
 
     return isolate(installation)
 
 
-def main() -> None:
+def main(host: HookedHost) -> None:
     faulthandler.dump_traceback_later(_LONGEST_RUN_SECONDS, exit=True)  # what is left keeps waiting
-    installation = Installation.parse(sys.argv[1:])
+    installation = Installation.parse(host, sys.argv[1:])
     handover.free_inherited_slot()
     while slot := handover.take_slot(installation):
         with slot:
@@ -90,8 +92,3 @@ def _learn_and_report(installation: Installation) -> None:
         installation.write(news.PROBLEM, problem)
     else:
         Path(installation.folder, news.PROBLEM).unlink(missing_ok=True)
-
-
-if __name__ == "__main__":
-    main()
-    os._exit(0)  # its slot is free, so a slow teardown would make it a third learner

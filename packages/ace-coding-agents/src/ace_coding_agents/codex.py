@@ -1,0 +1,180 @@
+"""Codex's rollouts: JSON Lines of a `type` and a `payload`, which hold most content twice, as an item and an event."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import zstandard
+
+from ace.sessions import Record, Session, Turn, as_note, fields_of, file_traces, items_of, key_of, parse_record, records
+from ace.traces import ReadProblem
+from ace_coding_agents.common import (
+    arguments_of,
+    first_of,
+    folder_from,
+    is_bad_exit,
+    is_within,
+    oldest_first,
+    passed_over,
+    text_of,
+    texts_of,
+)
+
+_LINES = ("session_meta", "response_item", "event_msg", "turn_context")
+_CALLS = ("function_call", "custom_tool_call", "local_shell_call", "web_search_call")
+_PROJECT_INSTRUCTIONS = "# AGENTS.md instructions"
+_AFTER_EDITOR_CONTEXT = re.compile(r"^## My request(?: for Codex)?:", re.MULTILINE)
+_HEADER = re.compile(r"(?:(?:Chunk ID|Wall time|Original token count|Total output lines|Exit code|Process )[^\n]*\n)+")
+_EXIT = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)", re.MULTILINE)
+_BOOKKEEPING = re.compile(r"^(?:Chunk ID|Wall time|Original token count).*\n", re.MULTILINE)
+_STOPPED = re.compile(r"(?:[\w ]{0,20}rejected by user|(?P<running>aborted)(?: by user(?: after [\d.]+s)?)?)\.?")
+
+
+def home() -> Path:
+    return folder_from("CODEX_HOME", ".codex")
+
+
+def recognises(first: list[Record]) -> bool:
+    """The earliest versions wrote bare items, between marks of their `state`."""
+    is_bare = first[0].keys() >= {"id", "timestamp", "instructions"} and {"record_type": "state"} in first
+    return is_bare or any(each.get("type") in _LINES and each.keys() >= {"timestamp", "payload"} for each in first)
+
+
+def traces(path: Path) -> Iterable[object]:
+    return file_traces(read_turns(path), path)
+
+
+def sessions(roots: list[Path]) -> list[Iterable[object]]:
+    found = (path for name in ("sessions", "archived_sessions") for path in (home() / name).rglob("rollout-*.jsonl*"))
+    ours = (path for path in found if is_within((meta := _meta(path)).get("cwd"), roots) and not _is_subagent(meta))
+    return list(map(traces, oldest_first(ours)))
+
+
+def read_turns(path: Path, offset: int = 0, given: Iterable[str] = ()) -> Iterable[Turn | ReadProblem]:
+    if _is_subagent(meta := _meta(path)):
+        return passed_over(path)
+    session = _Session(str(meta.get("id") or ""), given)
+    session.is_trusted = "sdk" not in str(meta.get("originator"))  # a program's user may be anyone
+    return session.read(_records(path, offset))
+
+
+def _records(path: Path, offset: int = 0) -> Iterator[tuple[int, Record] | ReadProblem]:
+    return records(path, offset, zstandard.open if path.suffix == ".zst" else open)
+
+
+def _meta(path: Path) -> Record:
+    first = first_of(_records(path))
+    return fields_of(first.get("payload")) if first.get("type") == "session_meta" else {} if "type" in first else first
+
+
+def _is_subagent(meta: Record) -> bool:
+    return not {"subagent", "internal"}.isdisjoint(map(str.lower, fields_of(meta.get("source"))))
+
+
+def result_of(output: object) -> tuple[str, bool]:
+    """A tool's output without Codex's bookkeeping, and whether its command failed."""
+    text = text_of(output.get("content") if isinstance(output, dict) else output)
+    if (wrapped := parse_record(text)) and wrapped.keys() == {"output", "metadata"}:
+        return str(wrapped["output"]), is_bad_exit(fields_of(wrapped["metadata"]).get("exit_code"))
+    if not (header := _HEADER.match(text)):
+        return text, False
+    code = _EXIT.search(header[0])
+    return _BOOKKEEPING.sub("", header[0]) + text[header.end() :], code is not None and is_bad_exit(code[1])
+
+
+def request_in(parts: list[str]) -> list[str]:
+    """A user message's parts, with the project's instructions and an editor's context marked as the host's."""
+    marked = []
+    for part in parts:
+        *context, words = _AFTER_EDITOR_CONTEXT.split(part, maxsplit=1)
+        if part.startswith(_PROJECT_INSTRUCTIONS):
+            context, words = [part], ""
+        marked += [*(as_note(text) for text in context), words]
+    return marked
+
+
+class _Session(Session):
+    """The role `user` also carries the host's text. A person's is known by its kind, and before kinds by its event."""
+
+    def __init__(self, session_id: str, given: Iterable[str]) -> None:
+        super().__init__("codex", session_id, given)
+        self._timestamp = ""
+        self._task: tuple[str, int] | None = None  # the id and offset of a task that has no request yet
+        self._is_running = False
+        self._has_events = False
+        self._ignores_event = False
+        self._unconfirmed: tuple[list[str], int] | None = None
+        self._failed: set[str] = set()
+
+    def add(self, record: Record) -> None:
+        self._timestamp = str(record.get("timestamp", ""))
+        kind, payload = record.get("type"), fields_of(record.get("payload"))
+        if kind == "event_msg":
+            self._add_event(payload)
+        elif kind == "response_item" or "payload" not in record:
+            self._add_item(payload or record)
+        elif kind == "compacted":
+            self.given = []
+
+    def _add_event(self, event: Record) -> None:
+        kind, item = event.get("type"), fields_of(event.get("item"))
+        if kind in ("task_started", "turn_started"):
+            self._task, self._is_running = (str(event.get("turn_id") or ""), self.offset), True
+        elif kind in ("task_complete", "turn_complete", "turn_aborted"):
+            if self.turn and not self._task and event.get("reason") == "interrupted":
+                self.turn.interrupt()
+            elif self.turn:
+                self.turn.is_over = True
+            self._task, self._is_running = None, False
+        elif kind == "user_message" or (kind == "item_completed" and item.get("type") == "UserMessage"):
+            self._has_events, self._unconfirmed = True, None
+            parts = texts_of(item.get("content", event.get("message")))
+            if event.get("kind", "plain") == "plain" and not self._ignores_event:
+                self._hear(parts)
+        elif item.get("status") == "failed":
+            self._failed.add(str(item.get("id")))
+
+    def _add_item(self, item: Record) -> None:
+        kind, call_id = item.get("type"), str(item.get("call_id") or item.get("id"))
+        if kind == "message" and item.get("role") != "assistant":
+            self._add_input(item)
+        elif kind == "message":
+            self._acting().say(text_of(item.get("content")))
+        elif kind == "reasoning":
+            self._acting().think(text_of(item.get("summary")) or text_of(item.get("content")))
+        elif kind in _CALLS:
+            arguments = item.get("arguments") or item.get("input") or item.get("action")
+            self._acting().call(call_id, item.get("name") or kind, arguments_of(arguments))
+        elif kind in ("function_call_output", "custom_tool_call_output") and self.turn:
+            text, failed = result_of(item.get("output"))
+            if stopped := _STOPPED.fullmatch(text.strip()):
+                self.turn.stop_call(call_id, was_running=bool(stopped["running"]))
+            else:
+                self.turn.add_result(call_id, text, failed=failed or call_id in self._failed)
+        if self.turn and self._is_running and not self._task:
+            self.turn.is_over = False
+
+    def _add_input(self, message: Record) -> None:
+        parts = [self.without_skills(text) for text in texts_of(message.get("content"))]
+        if message.get("role") != "user":
+            return
+        kinds = fields_of(message.get("internal_chat_message_metadata_passthrough")).get("content_item_kinds")
+        self._ignores_event = False
+        if isinstance(kinds, list) and len(kinds) == len(items_of(message.get("content"))) and "unknown" not in kinds:
+            if own := [part for part, kind in zip(parts, kinds, strict=True) if kind in ("user.text", "user.image")]:
+                self._hear(own)
+        elif not self._has_events:
+            self._unconfirmed = parts, self.offset
+
+    def _hear(self, parts: list[str]) -> None:
+        turn_id, self.offset = self._task or ("", self.offset)
+        fallback = key_of(self.id, self._timestamp or (self.turn.id if self.turn else ""), *parts)
+        self.hear(turn_id or fallback, *request_in(parts), mid_turn=self._is_running and not self._task)
+        self._task, self._ignores_event = None, True
+
+    def _acting(self) -> Turn:
+        if self._unconfirmed:  # this file has no events
+            (parts, self.offset), self._unconfirmed = self._unconfirmed, None
+            self._hear(parts)
+        self._ignores_event = False
+        return self.acting()

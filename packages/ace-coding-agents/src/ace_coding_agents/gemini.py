@@ -1,0 +1,118 @@
+"""Gemini CLI's chats: a log of changes in which a message's last line counts, or in older versions one JSON object."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from ace.sessions import Record, Session, Turn, as_note, fields_of, file_traces, items_of, records
+from ace.traces import ReadProblem
+from ace_coding_agents.common import first_of, folder_from, is_within, oldest_first, passed_over, text_of
+
+_REFERENCED_FILES = "--- Content from referenced files ---"
+_HOSTS_PROMPT = re.compile(r"(?:System: )?Please continue\.\Z|I ran the following shell command:")
+_UNTRUSTED = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>")
+_BAD_EXIT = re.compile(
+    r"^(?:Exit Code: -?|Signal: )[1-9]\d*(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*\Z", re.MULTILINE
+)
+
+
+def recognises(first: list[Record]) -> bool:
+    return first[0].keys() >= {"sessionId", "projectHash"} and not first[0].keys().isdisjoint(("startTime", "messages"))
+
+
+def traces(path: Path) -> Iterable[object]:
+    return file_traces(read_turns(path), path)
+
+
+def sessions(roots: list[Path]) -> list[Iterable[object]]:
+    """A project's folder names its root in a file. In older versions it is named by the root's hash."""
+    hashes = {hashlib.sha256(bytes(root)).hexdigest() for root in roots}
+
+    def is_ours(folder: Path) -> bool:
+        named = folder / ".project_root"
+        return is_within(named.read_text("utf-8-sig").strip(), roots) if named.is_file() else folder.name in hashes
+
+    folders = filter(is_ours, folder_from("GEMINI_CLI_HOME", "").glob(".gemini/tmp/*"))
+    return list(map(traces, oldest_first(path for folder in folders for path in folder.glob("chats/session-*.json*"))))
+
+
+def read_turns(path: Path, offset: int = 0, given: Iterable[str] = ()) -> Iterable[Turn | ReadProblem]:
+    header = first_of(records(path))
+    if header.get("kind") == "subagent":
+        return passed_over(path)
+    return _Session(str(header.get("sessionId") or ""), given).read(records(path, offset))
+
+
+class _Session(Session):
+    """Patches and rewinds change only what the model is sent next. What happened stands, so they are not applied."""
+
+    def __init__(self, session_id: str, given: Iterable[str]) -> None:
+        super().__init__("gemini-cli", session_id, given)
+        self._seen: set[str] = set()
+        self._open: dict[str, Record] = {}  # the steps since the user's last message, which later lines may replace
+
+    def add(self, record: Record) -> None:
+        checkpoint = [] if self.turn else items_of(fields_of(record.get("$set")).get("messages"))
+        for message in [record] if "id" in record else items_of(record.get("messages")) or checkpoint:
+            name = str(message.get("id"))
+            if name in self._seen and name not in self._open:
+                continue
+            self._seen.add(name)
+            if message.get("type") != "user":
+                self._open[name] = message
+            elif not any("functionResponse" in part for part in items_of(message.get("content"))):
+                self.close()
+                self._add_user(name, message)
+
+    def close(self) -> None:
+        for message in self._open.values():
+            if message.get("type") == "gemini":
+                self._add_steps(self.acting(), message)
+            elif self.turn and message.get("type") == "error":
+                self.turn.is_over = True
+            elif self.turn and message.get("content") in ("Request cancelled.", "User cancelled the request."):
+                self.turn.interrupt()
+        self._open.clear()
+
+    def _add_user(self, name: str, message: Record) -> None:
+        """`displayContent` is what was typed, where a command or an @ has made more of it."""
+        sent = [self.without_skills(part) for part in _spoken(message.get("content"))]
+        if sent and _HOSTS_PROMPT.match(sent[0]):
+            self.hear(name, *(as_note(part) for part in sent))
+        elif sent and sent[0].lstrip().startswith("<state_snapshot>"):
+            self.given = []
+        else:
+            typed = "\n".join(_spoken(message.get("displayContent")))
+            self.hear(name, *([typed] if typed else _before_files(sent)))
+
+    def _add_steps(self, turn: Turn, message: Record) -> None:
+        for thought in items_of(message.get("thoughts")):
+            turn.think(" ".join(str(thought.get(key) or "") for key in ("subject", "description")))
+        turn.say("\n".join(_spoken(message.get("content"))))
+        for call in items_of(message.get("toolCalls")):
+            turn.call(call.get("id"), call.get("name"), call.get("args"))
+            text, status = _output_of(call), call.get("status")
+            if status == "cancelled":
+                turn.stop_call(call.get("id"), was_running="denied" not in text and "did not allow" not in text)
+            elif status in ("success", "error"):  # a command that fails is a `success` too
+                turn.add_result(call.get("id"), text, failed=status == "error" or bool(_BAD_EXIT.search(text)))
+
+
+def _spoken(content: object) -> list[str]:
+    parts = [{"text": content}] if isinstance(content, str) else items_of(content)
+    return [text_of([part]) for part in parts if not (part.get("thought") or "functionCall" in part)]
+
+
+def _before_files(parts: list[str]) -> list[str]:
+    at = next((number for number, part in enumerate(parts) if _REFERENCED_FILES in part), None)
+    return parts if at is None else [*parts[:at], parts[at].partition(_REFERENCED_FILES)[0]]
+
+
+def _output_of(call: Record) -> str:
+    """`result` can hold the responses to all calls of a step."""
+    responses = [found for part in items_of(call.get("result")) if (found := fields_of(part.get("functionResponse")))]
+    own = [each for each in responses if each.get("id") == call.get("id")] or responses
+    values = (value for each in own for value in fields_of(each.get("response")).values())
+    text = "\n".join(map(str, values)) or text_of(call.get("resultDisplay"))
+    return _UNTRUSTED.sub("", text).rstrip()

@@ -1,0 +1,156 @@
+"""OpenCode's sessions, of versions 1 and 2: an export, or the database, which holds credentials too."""
+
+import re
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from ace.sessions import (
+    Record,
+    Session,
+    Turn,
+    as_note,
+    columns_of,
+    documents,
+    fields_of,
+    items_of,
+    key_of,
+    parse_record,
+    read_only,
+    traces_of,
+)
+from ace.traces import ReadProblem
+from ace_coding_agents.common import folder_from, is_bad_exit, is_within, passed_over, text_of
+
+_TABLES = ("session", "message", "part", "session_v2", "session_message")
+_SESSION_COLUMNS = {"id", "project_id", "parent_id", "directory", "time_updated"}
+_QUOTED = re.compile(r'"(?=[^ ]* )((?:[^"\\]|\\.)*+)"', re.DOTALL)
+_REJECTED = re.compile(
+    r"The user (?:rejected|declined|dismissed)\b(?:.*?following feedback: (?P<reason>.*))?", re.DOTALL
+)
+
+
+def recognises(first: list[Record]) -> bool:
+    info = fields_of(first[0].get("info"))
+    return str(info.get("id")).startswith("ses_") and ("messages" in first[0] or "projectID" in info)
+
+
+def traces(path: Path) -> Iterator[object]:
+    for export in documents(path):
+        if isinstance(export, ReadProblem):
+            yield export
+        elif (info := fields_of(export.get("info"))).get("parentID"):
+            passed_over(path)
+        else:
+            yield from _traces(
+                str(info.get("id")), fields_of(info.get("time")).get("updated"), items_of(export.get("messages"))
+            )
+
+
+def sessions(roots: list[Path]) -> list[Iterable[object]]:
+    paths = sorted((folder_from("XDG_DATA_HOME", ".local/share") / "opencode").glob("opencode*.db"))
+    return [session for path in paths for session in stored_sessions(path, roots) or ()]
+
+
+def connect(path: Path) -> AbstractContextManager[sqlite3.Connection]:
+    return read_only(path, _TABLES)
+
+
+def stored_sessions(path: Path, roots: list[Path] | None = None) -> list[Iterable[object]] | None:
+    """The traces of each session but subagents', or None if this is not OpenCode's database. Version 2's copy wins."""
+    with connect(path) as connection:
+        tables = [name for name in ("session", "session_v2") if columns_of(connection, name) >= _SESSION_COLUMNS]
+        query = "SELECT id, time_updated, directory FROM {} WHERE parent_id IS NULL"
+        found = {row[0]: (table, *row) for table in tables for row in connection.execute(query.format(table))}
+    listed = sorted(found.values(), key=lambda row: row[2])
+    ours = [_stored_traces(path, *row) for *row, folder in listed if roots is None or is_within(folder, roots)]
+    return [*ours] if tables else None
+
+
+def _stored_traces(path: Path, table: str, session_id: str, updated: object) -> Iterator[object]:
+    """One short read for each session, so that OpenCode's checkpoints are not held up."""
+    problems: list[ReadProblem] = []
+
+    def parsed(name: str, data: str) -> Record:
+        if (record := parse_record(data)) is None:
+            problems.append(ReadProblem(path, None, f"The row {name} is damaged, and was skipped."))
+        return {**(record or {}), "id": name}
+
+    with connect(path) as connection:
+
+        def rows(columns: str, source: str, order: str) -> sqlite3.Cursor:
+            query = f"SELECT id, data, {columns} FROM {source} WHERE session_id = ? ORDER BY {order}"
+            return connection.execute(query, (session_id,))
+
+        if table == "session_v2":
+            messages = [
+                parsed(name, data) | {"type": kind} for name, data, kind in rows("type", "session_message", "seq")
+            ]
+        else:
+            parts = defaultdict(list)
+            for name, data, message_id in rows("message_id", "part", "id"):
+                parts[message_id].append(parsed(name, data))
+            found = rows("time_created", "message", "time_created, id")
+            messages = [{"info": parsed(name, data), "parts": parts[name]} for name, data, _ in found]
+    yield from problems
+    yield from _traces(session_id, updated, messages)
+
+
+def _traces(session_id: str, updated: object, messages: list[Record]) -> Iterator[object]:
+    turns = _Session("opencode", session_id).read(enumerate(messages))
+    return traces_of(turns, updated / 1_000 if isinstance(updated, int | float) else 0)
+
+
+class _Session(Session):
+    """Version 1 has a message's `info` beside its `parts`. Version 2 has one flat object."""
+
+    def add(self, record: Record) -> None:
+        info = fields_of(record.get("info")) or record
+        kind, parts = info.get("role") or info.get("type"), items_of(record.get("parts") or record.get("content"))
+        if kind == "user":
+            self._add_user(info, parts or [{"type": "text", "text": record.get("text") or ""}])
+        elif kind == "assistant" and info.get("summary") is not True:
+            turn = self.acting()
+            for part in parts:
+                _add_part(turn, part)
+            turn.is_over = info.get("finish") not in (None, "tool-calls") or bool(info.get("error"))
+            if fields_of(info.get("error")).get("name") == "MessageAbortedError":
+                turn.interrupt()
+        elif kind == "idle" and self.turn:
+            self.turn.is_over = True
+            if info.get("outcome") == "interrupted":
+                self.turn.interrupt()
+
+    def _add_user(self, info: Record, parts: list[Record]) -> None:
+        """A fork gives each message a new id, and keeps its time."""
+        shown = [part for part in parts if part.get("type") in ("text", "file") and not part.get("ignored")]
+        texts = [as_note(text_of([part])) if part.get("synthetic") else _unquoted(text_of([part])) for part in shown]
+        created = fields_of(info.get("time")).get("created")
+        self.hear(key_of(str(created), *texts) if created else info.get("id"), *texts)
+
+
+def _unquoted(text: str) -> str:
+    """`opencode run` stores an argument that has spaces in quotes."""
+    quoted = _QUOTED.fullmatch(text)
+    return quoted[1].replace('\\"', '"') if quoted else text
+
+
+def _add_part(turn: Turn, part: Record) -> None:
+    kind, state = part.get("type"), fields_of(part.get("state"))
+    if kind == "text":
+        turn.say(text_of([part]))
+    elif kind == "reasoning":
+        turn.think(str(part.get("text") or ""))
+    elif kind == "tool":
+        call_id, metadata = part.get("callID") or part.get("id"), fields_of(state.get("metadata"))
+        turn.call(call_id, part.get("tool") or part.get("name"), state.get("input"))
+        error = str(fields_of(state.get("error")).get("message") or state.get("error") or "")
+        if rejected := _REJECTED.match(error):
+            turn.stop_call(call_id, was_running=False, reason=rejected["reason"] or "")
+        elif metadata.get("interrupted") or error in ("Tool execution aborted", "Tool execution interrupted"):
+            turn.stop_call(call_id, was_running=True)
+        elif state.get("status") in ("completed", "error"):  # a command that fails is `completed` too
+            failed = state["status"] == "error" or is_bad_exit(metadata.get("exit"))
+            turn.add_result(call_id, error or text_of(state.get("output") or state.get("content")), failed=failed)

@@ -1,0 +1,28 @@
+"""Cutting an agent's own record of a session into turns, each with the user's next message as its feedback."""
+
+from ace.identity import key_of
+from ace.sessions.database import columns_of, read_only
+from ace.sessions.host_notes import as_note, split_notes
+from ace.sessions.reading import Record, documents, fields_of, first_records, items_of, parse_record, records
+from ace.sessions.session import Session, file_traces, traces_of
+from ace.sessions.turn import Turn, Work
+
+__all__ = [
+    "Record",
+    "Session",
+    "Turn",
+    "Work",
+    "as_note",
+    "columns_of",
+    "documents",
+    "fields_of",
+    "file_traces",
+    "first_records",
+    "items_of",
+    "key_of",
+    "parse_record",
+    "read_only",
+    "records",
+    "split_notes",
+    "traces_of",
+]
