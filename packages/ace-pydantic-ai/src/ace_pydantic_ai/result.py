@@ -32,12 +32,17 @@ class PydanticAIResult:
 
 def to_trace(result: PydanticAIResult) -> Trace:
     """It has an outcome only for an error: a run that ends may still be wrong."""
-    turn = turn_of(result.messages, earlier=[{"role": "system", "content": result.instructions}, *result.earlier])
+    instructions = {"role": "system", "content": result.instructions}
+    turn = turn_of(_bare(result.messages), earlier=[instructions, *_bare(result.earlier)])
     return replace(
         turn,
-        task=turn.task or result.task,
         answer=result.output or turn.answer,
         error=result.error,
         success=None if result.success else False,
         extra={"note": "The caller stopped this run before its end."} if result.cancelled else None,
     )
+
+
+def _bare(messages: list[ModelMessage]) -> list[object]:
+    """Without usage and other bookkeeping, which takes most of the time to copy."""
+    return [{"kind": message.kind, "parts": message.parts} for message in messages]

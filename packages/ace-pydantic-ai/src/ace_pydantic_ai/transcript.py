@@ -78,7 +78,7 @@ class Transcript:
         if messages and response is not None and response is not self._last_response:
             messages.append(response)
         waiting = raw is not None and isinstance(raw.output, DeferredToolRequests)
-        cancelled = error is not None and _is_cancellation(error)
+        cancelled = isinstance(error, RunCancelled) or not isinstance(error, Exception | None)
         failure = None if error is None or cancelled else _described(error)
         models = {each.model_name for each in messages if isinstance(each, ModelResponse)}
         usage = {"input_tokens": self._ctx.usage.input_tokens, "output_tokens": self._ctx.usage.output_tokens}
@@ -143,10 +143,6 @@ def _instruction_parts(request: ModelRequestContext) -> list[InstructionPart]:
 
 def _last_response(messages: Sequence[ModelMessage]) -> ModelResponse | None:
     return next((each for each in reversed(messages) if isinstance(each, ModelResponse)), None)
-
-
-def _is_cancellation(error: BaseException) -> bool:
-    return not isinstance(error, Exception) or (isinstance(error, RunCancelled) and not isinstance(error, TimeoutError))
 
 
 def _described(error: BaseException) -> str:
