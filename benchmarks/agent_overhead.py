@@ -4,6 +4,8 @@
 
 The method is that of langchain_overhead.py: bare and wrapped runs alternate while learning is under way, and each
 figure is a median of whole runs. A run is two model calls and a tool, on a model in this process that answers at once.
+CPU time is that of the event loop and of the thread that chooses the skills. It leaves out the write to the store,
+which the caller does not wait for. On a busy machine, trust it more than the clock.
 """
 
 import asyncio
@@ -11,9 +13,10 @@ import json
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from langchain_overhead import MODEL, RUNS, SIZES, TASK, WARM_UP, in_process, medians, skills
+from langchain_overhead import GAP_SECONDS, MODEL, RUNS, SIZES, TASK, WARM_UP, in_process, skills, summary
 
 TURNS = 50
 SETTINGS = {"OPENAI_AGENTS_DISABLE_TRACING": "1", "PYDANTIC_AI_NO_BANNER": "1", "PYDANTIC_AI_NO_VERSION_CHECK": "1"}
@@ -80,6 +83,24 @@ def openai_agents_calls(learner) -> dict:
 FRAMEWORKS = {"pydantic-ai": pydantic_ai_calls, "OpenAI Agents SDK": openai_agents_calls}
 
 
+async def medians(calls: dict) -> dict[str, float]:
+    """Milliseconds for each call, and under "NAME cpu" its CPU time."""
+
+    async def cpu() -> float:
+        return await asyncio.to_thread(time.thread_time) + time.thread_time()
+
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+    samples: dict[str, list[float]] = {}
+    for _ in range(WARM_UP + RUNS):
+        for name, call in calls.items():
+            used, start = await cpu(), time.perf_counter()
+            await call()
+            samples.setdefault(name, []).append((time.perf_counter() - start) * 1000)
+            samples.setdefault(f"{name} cpu", []).append((await cpu() - used) * 1000)
+            await asyncio.sleep(GAP_SECONDS)
+    return summary(samples)
+
+
 def figures_of(framework: str, size: int) -> dict[str, float]:
     from ace import Learner, Skillbook, UpdateBatch, UpdateOperation
 
@@ -100,11 +121,17 @@ def measure(peer_python: str = "") -> list[dict]:
     """The peer has no adapter for these frameworks."""
     os.environ.update(SETTINGS, PYTHONPATH=str(Path(__file__).resolve().parent))
     return [
-        {"case": f"{framework}, {case}, {size:,} skills", "unit": "ms", "ace": times[key], "bare": times[f"{key} bare"]}
+        {
+            "case": f"{framework}, {case}, {size:,} skills",
+            "unit": unit,
+            "ace": times[key + clock],
+            "bare": times[f"{key} bare{clock}"],
+        }
         for framework in FRAMEWORKS
         for size in SIZES
         for times in [in_process(sys.executable, framework, size, __file__)]
         for key, case in (("first", "first turn"), ("later", f"after {TURNS} turns"))
+        for clock, unit in (("", "ms"), (" cpu", "CPU ms"))
     ]
 
 
