@@ -70,14 +70,19 @@ class ToolCallsStep:
 
     def __call__(self, ctx):
         sample, output = ctx.sample, ctx.agent_output
-        messages = [{"role": "system", "content": sample.context}, {"role": "user", "content": sample.question}]
-        for number, (tool, argument, result) in enumerate(output.raw["calls"]):
-            function = {"name": tool, "arguments": json.dumps({"argument": argument})}
-            call = {"id": f"call_{number}", "type": "function", "function": function}
-            messages.append({"role": "assistant", "tool_calls": [call]})
-            messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+        messages = as_messages(sample.context, sample.question, output.raw["calls"])
         outcome = {name: ctx.trace[name] for name in ("feedback", "success", "skill_ids")}
         return ctx.replace(trace={"messages": messages, **outcome})
+
+
+def as_messages(instructions, question, calls):
+    messages = [{"role": "system", "content": instructions}, {"role": "user", "content": question}]
+    for number, (tool, argument, result) in enumerate(calls):
+        function = {"name": tool, "arguments": json.dumps({"argument": argument})}
+        call = {"id": f"call_{number}", "type": "function", "function": function}
+        messages.append({"role": "assistant", "tool_calls": [call]})
+        messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+    return messages
 
 
 def learn_with_ace(agent, model, folder, options):

@@ -44,13 +44,18 @@ ScorerOption = Annotated[
     str | None, typer.Option(help="contains (the default), exact, numeric, judge, or your own as module:function.")
 ]
 ToleranceOption = Annotated[float, typer.Option(min=0, help="For numeric: the share by which an answer may be off.")]
-JudgeOption = Annotated[str | None, typer.Option(help="For judge: its model, if not the agent's.")]
+JudgeOption = Annotated[str | None, typer.Option(help="For judge or --runs: the judge's model, if not the agent's.")]
 
 _LISTED = 10
 
 
 def eval_(
-    data: DataArgument,
+    data: Annotated[Path | None, typer.Argument(help="Samples, as JSON Lines, JSON or CSV.")] = None,
+    runs: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="In place of samples: logs that the book has not learned from. Repeatable."),
+    ] = None,
+    outcome: Annotated[str | None, typer.Option(help="With --runs: what holds of a run that succeeded.")] = None,
     agent: Annotated[
         str | None, typer.Option(metavar="MODULE:NAME", help="Your function of (sample, skills), or a runner.")
     ] = None,
@@ -69,7 +74,9 @@ def eval_(
     question_column: QuestionColumn = None,
     answer_column: AnswerColumn = None,
     context_column: ContextColumn = None,
-    workers: WorkersOption = 1,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=256, help="Samples answered at once: 1 by default, or 8 with --runs.")
+    ] = None,
     max_cost: MaxCostOption = None,
     model: ModelOption = None,
     base_url: BaseUrlOption = None,
@@ -77,7 +84,26 @@ def eval_(
     name: BookOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Score the same samples with and without the skills, or with two versions. The book is not changed."""
+    """Score the same samples with and without the skills, or with two versions. The book is not changed.
+
+    With --runs, estimate that from logs: the agent's model is asked again at each run's deciding step.
+    """
+    if runs:
+        from ace.cli import evaluate_runs
+
+        if data or agent or scorer or tolerance or question_column or answer_column or context_column:
+            raise InputError("--runs takes no samples, --agent or --scorer. Name the agent's model with --model.")
+        load_project_env()
+        models, versions = (model, judge_model, base_url), {"baseline": baseline, "version": version}
+        result, unseen = evaluate_runs.replay_runs(
+            runs, open_book(store, name), outcome, models, max_cost, workers, resume=resume, **versions
+        )
+        shown = evaluate_runs.as_json(result, unseen) | {"passed": result.passes(min_gain)}
+        emit_json(shown) if as_json else evaluate_runs.show(result)
+        _end(result, min_gain)
+        return
+    if data is None or outcome is not None:
+        raise InputError("Name a file of samples, or logs with --runs, which --outcome goes with.")
     from ace.evaluation import evaluate, read_samples
     from ace.providers.meter import metering
     from ace.runners import ACERunner
@@ -107,7 +133,7 @@ def eval_(
                 scorer=environment,
                 baseline=baseline,
                 version=version,
-                workers=workers,
+                workers=workers or 1,
                 resume=resume,
                 name=data.name,
                 on_progress=advance,
@@ -115,6 +141,10 @@ def eval_(
     emit_json({**result.to_dict(), "passed": result.passes(min_gain)}) if as_json else _show(result)
     if result.candidate.scores and not result.candidate.spend.requests:
         note("The agent reports no usage, so its own spend was neither counted nor limited.", "yellow")
+    _end(result, min_gain)
+
+
+def _end(result: "Comparison", min_gain: float | None) -> None:
     if result.stopped:
         note(f"Stopped. {result.stopped}", "red")
     if not result.passes():

@@ -1,0 +1,150 @@
+"""An estimate of what the skills do, from logs alone: the agent's model is asked again at each run's deciding step."""
+
+import random
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from ace.errors import InputError, TraceError
+from ace.evaluation.comparison import Comparison, evaluate
+from ace.evaluation.logged_run import LoggedRun
+from ace.evaluation.replaying_agent import ReplayingAgent, tools_of
+from ace.evaluation.step_judge import Check, StepJudge
+from ace.intake import Intake
+from ace.protocols import ACESample, AgentOutput, EnvironmentResult, Sample, TaskEnvironment
+from ace.providers.client import ModelLike
+from ace.skillbook import Skillbook, SkillPrompt
+from ace.traces import Event, FieldRules, PreparedTrace, Redactor, Trace, parse, render
+
+MOST_RUNS = 500
+_ANSWER_TOKENS = 200
+
+
+@dataclass
+class UnseenRuns:
+    """The runs of a log that a book has not learned from, redacted, by uid. `left_out` counts the others by reason."""
+
+    runs: dict[str, LoggedRun] = field(default_factory=dict)
+    left_out: Counter[str] = field(default_factory=Counter)
+    problems: list[str] = field(default_factory=list)
+
+    @classmethod
+    def read(
+        cls,
+        traces: Iterable[object],
+        book: Skillbook,
+        rules: FieldRules | None = None,
+        redactor: Redactor | None = None,
+    ) -> "UnseenRuns":
+        """Of more than `MOST_RUNS`, as many are drawn by lot, the same each time. Nothing is stored."""
+        found, lot = cls(), random.Random(0)
+        intake, places = Intake(book, redactor, rules=rules), list[str]()
+        for item in traces:
+            try:
+                trace = intake.admit(item, again=True)
+            except TraceError as error:
+                found.problems.append(str(error))
+                continue
+            uid = trace.identity.uid
+            if not isinstance(trace, PreparedTrace) or ((known := book.inbox.get(uid)) and known.state == "learned"):
+                found.left_out["the book has learned from them"] += 1
+            elif not (run := LoggedRun.of(parse(trace.body))).steps:
+                found.left_out["they have no request with the agent's reply"] += 1
+            elif uid not in found.runs and len(places) < MOST_RUNS:
+                places.append(uid)
+                found.runs[uid] = run
+            elif uid not in found.runs:
+                found.left_out["enough others were drawn"] += 1
+                if (at := lot.randrange(MOST_RUNS + found.left_out["enough others were drawn"])) < MOST_RUNS:
+                    del found.runs[places[at]]
+                    places[at], found.runs[uid] = uid, run
+        if rules:
+            rules.check()
+        return found
+
+    def describe_left_out(self) -> str:
+        return "; ".join(f"{count:,} as {reason}" for reason, count in self.left_out.items())
+
+
+class Replay(TaskEnvironment):
+    """Both the agent and the scorer of an evaluation on logged runs."""
+
+    is_estimate = True
+
+    def __init__(self, runs: dict[str, LoggedRun], agent: ReplayingAgent, judge: StepJudge) -> None:
+        self._runs, self._agent, self._judge = runs, agent, judge
+        self.client = agent.client
+        same_agent = defaultdict(list)
+        for run in runs.values():
+            same_agent[run.trace.instructions].append(run)
+        # Instructions that name a date or a user differ for every run, though the tools do not.
+        everyones = tools_of(runs.values())
+        self._tools = {text: tools_of(own) if len(own) > 9 else everyones for text, own in same_agent.items()}
+        self._locks = {uid: threading.Lock() for uid in runs}
+        self._checks: dict[str, list[Check]] = {}
+        self._rulings: dict[tuple[str, int, str], bool] = {}
+
+    def answer(self, sample: Sample, skills: SkillPrompt) -> AgentOutput:
+        uid = sample.metadata["uid"]
+        run = self._runs[uid]
+        with self._locks[uid]:  # both sides are asked at the same steps
+            if uid not in self._checks:
+                self._checks[uid] = self._judge.checks(run)
+        instructions, tools = f"{run.trace.instructions}\n\n{skills}".strip(), self._tools[run.trace.instructions]
+        actions = [self._agent.act(instructions, check.step, tools) for check in self._checks[uid]]
+        text = " ".join(render(Trace(events=action), _ANSWER_TOKENS) for action in actions).replace("▸ ", "")
+        return AgentOutput(reasoning="", final_answer=text, raw={"actions": actions})
+
+    def evaluate(self, sample: ACESample, agent_output: AgentOutput) -> EnvironmentResult:
+        uid: str = getattr(sample, "metadata", {})["uid"]
+        actions = agent_output.raw["actions"]
+        is_right = bool(actions) and all(self._is_right(uid, at, action) for at, action in enumerate(actions))
+        return EnvironmentResult("", None, {"correct": float(is_right)})
+
+    def _is_right(self, uid: str, at: int, action: tuple[Event, ...]) -> bool:
+        """An action that both sides take is judged once, so that the judge's own noise flips nothing."""
+        with self._locks[uid]:
+            if (key := (uid, at, repr(action))) not in self._rulings:
+                self._rulings[key] = self._judge.is_right(self._runs[uid], self._checks[uid][at], action)
+            return self._rulings[key]
+
+
+def evaluate_runs(
+    traces: "Iterable[object] | UnseenRuns",
+    model: ModelLike,
+    *,
+    skillbook: Skillbook,
+    judge_model: ModelLike | None = None,
+    baseline: int = 0,
+    version: int | None = None,
+    workers: int = 1,
+    max_cost: float | None = None,
+    resume: bool | None = None,
+    name: str | None = None,
+    on_progress: Callable[[], object] | None = None,
+) -> Comparison:
+    """Estimate the gain from skills on logged runs that the book has not learned from. No tool is run.
+
+    `model` is the agent's. The result's `fixed` are the runs that the skills mend. The rest is as for `evaluate`.
+    """
+    unseen = traces if isinstance(traces, UnseenRuns) else UnseenRuns.read(traces, skillbook)
+    if not unseen.runs:
+        why = f" Left out: {unseen.describe_left_out()}." if unseen.left_out else ""
+        raise InputError(f"There is no run to replay, so nothing was run.{why} Give later runs, with their messages.")
+    agent = ReplayingAgent(model)
+    replay = Replay(unseen.runs, agent, StepJudge(judge_model or agent.client))
+    samples = [Sample(run.trace.task, id=uid, metadata={"uid": uid}) for uid, run in unseen.runs.items()]
+    return evaluate(
+        samples,
+        replay.answer,
+        skillbook=skillbook,
+        scorer=replay,
+        baseline=baseline,
+        version=version,
+        workers=workers,
+        max_cost=max_cost,
+        resume=resume,
+        name=name,
+        on_progress=on_progress,
+    )

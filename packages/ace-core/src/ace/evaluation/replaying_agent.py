@@ -1,0 +1,103 @@
+"""`ReplayingAgent`: the agent's model, asked once more at one step of a logged run. No tool is ever run."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from pydantic_ai import messages as chat
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.tools import ToolDefinition
+
+from ace.evaluation.logged_run import LoggedRun, Step
+from ace.providers.job import JobKind
+from ace.providers.loop import run_sync
+from ace.roles.role import Role
+from ace.traces import Event, Said, ToolCall, ToolResult
+from ace.traces.plain import as_text, unpacked
+
+_MOST_TOOLS = 128  # which OpenAI takes
+_JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+
+
+class ReplayingAgent(Role):
+    name = "agent"
+
+    @property
+    def job_kind(self) -> JobKind:
+        return JobKind(self.name, is_learning=False)
+
+    def act(self, instructions: str, step: Step, tools: Sequence[ToolDefinition]) -> tuple[Event, ...]:
+        """What the model now says and calls."""
+
+        async def attempt(model: Model, has_tools: bool) -> chat.ModelResponse:
+            messages = list(_messages(step.before if has_tools else map(_as_speech, step.before)))
+            if instructions:
+                messages.insert(0, chat.ModelRequest([chat.SystemPromptPart(instructions)]))
+            parameters = ModelRequestParameters(function_tools=list(tools) if has_tools else [])
+            return await model.request(messages, self.model_settings, parameters)
+
+        response = run_sync(self.with_model(attempt))
+        names = {_valid_name(call.name): call.name for call in step.calls}
+        calls = (ToolCall(names.get(each.tool_name, each.tool_name), each.args) for each in response.tool_calls)
+        return (*([Said("agent", response.text)] if response.text else []), *calls)
+
+
+def tools_of(runs: Iterable[LoggedRun]) -> list[ToolDefinition]:
+    """Logs seldom keep a tool's definition, so each gets the arguments with which these runs called it."""
+    seen: dict[str, dict[str, Any]] = {}
+    for run in runs:
+        for call in (event for event in (*run.trace.previous_turn, *run.trace.events) if isinstance(event, ToolCall)):
+            name = _valid_name(call.name)
+            seen[name] = _arguments(call) | seen.get(name, {})
+    return [
+        ToolDefinition(name=name, parameters_json_schema=_schema(arguments), strict=False)
+        for name, arguments in list(seen.items())[:_MOST_TOOLS]
+    ]
+
+
+def _schema(value: Any) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return {"type": "object", "properties": {key: _schema(item) for key, item in value.items()}}
+    if isinstance(value, list):
+        return {"type": "array", "items": _schema(value[0] if value else "")}
+    return {"type": _JSON_TYPES.get(type(value), "string")}
+
+
+def _arguments(call: ToolCall) -> dict[str, Any]:
+    given = unpacked(call.arguments)
+    return given if isinstance(given, dict) else {"input": given} if given else {}
+
+
+def _valid_name(name: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", name)[:64] or "tool"
+
+
+def _as_speech(event: Event) -> Event:
+    """For a model that takes no tools."""
+    if isinstance(event, ToolCall):
+        return Said("agent", f"{event.name}({as_text(event.arguments)})")
+    return Said("user", f"{event.name} returned: {event.text}") if isinstance(event, ToolResult) else event
+
+
+def _messages(events: Iterable[Event]) -> Iterator[chat.ModelMessage]:
+    """Providers refuse a call without its result and an id that repeats, both of which logs have."""
+    unanswered: list[tuple[ToolCall, chat.ToolCallPart]] = []
+    for number, (is_agents, group) in enumerate(groupby(events, lambda event: event.speaker == "agent")):
+        own = list(group)
+        if is_agents:
+            calls = [event for event in own if isinstance(event, ToolCall)]
+            parts = [
+                chat.ToolCallPart(_valid_name(call.name), _arguments(call), f"call{number:03d}{at:02d}")
+                for at, call in enumerate(calls)
+            ]
+            unanswered = list(zip(calls, parts, strict=True))
+            yield chat.ModelResponse([*(chat.TextPart(each.text) for each in own if isinstance(each, Said)), *parts])
+            continue
+        returns = []
+        for call, part in unanswered:
+            result = next((e for e in own if isinstance(e, ToolResult) and e.call_id == call.call_id), None)
+            own = [event for event in own if event is not result]
+            returns.append(chat.ToolReturnPart(part.tool_name, result.text if result else "", part.tool_call_id))
+        yield chat.ModelRequest([*returns, *(chat.UserPromptPart(e.text) for e in own if not isinstance(e, ToolCall))])
+        unanswered = []
