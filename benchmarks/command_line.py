@@ -15,7 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from learning import MODEL, PACE, QUIET, StandIn, make_book, make_rules, make_traces
+from domain import make_book, make_rules, make_traces
+from learning import MODEL, PACE, QUIET, StandIn
 
 from ace import Skillbook
 from ace.testing import ModelServer

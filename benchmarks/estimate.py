@@ -59,9 +59,8 @@ def main():
     ]
     for kind in ("true", "estimated"):
         before, after = zip(*(row[kind] for row in rows if row["estimated"]), strict=True)
-        print(
-            f"{kind}: {sum(before):.0f} to {sum(after):.0f} of {len(after)}, {paired_difference(before, after).as_points()}"
-        )
+        gain = paired_difference(before, after).as_points()
+        print(f"{kind}: {sum(before):.0f} to {sum(after):.0f} of {len(after)}, {gain}")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,8 @@ import threading
 import time
 from pathlib import Path
 
+from domain import make_book, make_rules, make_traces, read_rules
+
 from ace.testing import ModelServer, Reply, ToolCall, learning_responder, role_of
 
 MODEL = "openai:gpt-4o-mini"
@@ -37,47 +39,15 @@ ANALYSIS = (
 MISTAKE = "It repeated a failing call and claimed success."
 RUN = re.compile(r'<ace-run(?: number="(\d+)")?>(.*?)</ace-run>', re.DOTALL)
 SHARED = re.compile(r"^▸ \w+ #(\d+): (.*)", re.MULTILINE)
-RULE = re.compile(r"(Exporting \w+ \w+ \w+) (?:=>|→) (Pass --\w+-\w+ and check \w+_\w+)")
-
-
-def make_rules(count, dice):
-    def word():
-        return "".join(dice.choice("bdfgklmnprstvz") + dice.choice("aeiou") for _ in range(3))
-
-    return [
-        (f"Exporting {word()} {word()} {word()}", f"Pass --{word()}-{word()} and check {word()}_{word()}")
-        for _ in range(count)
-    ]
-
-
-def make_traces(rules, copies, dice):
-    traces = []
-    for number, (when, do) in enumerate(rules * copies):
-        steps = (f"Step {n}: called export(batch={dice.randrange(10**6)}), which returned 422." for n in range(1, 9))
-        traces.append(
-            {
-                "question": f"Request {number}: {when} for the monthly report.",
-                "reasoning": "\n".join(steps),
-                "answer": "The export is done.",
-                "feedback": f"Nothing was exported. {when} => {do}",
-            }
-        )
-    dice.shuffle(traces)
-    return traces
-
-
-def make_book(rules):
-    skills = {
-        f"context-{number:05d}": {"section": "context", "keywords": ["export"], "issue": when, "insight": do}
-        for number, (when, do) in enumerate(rules, 1)
-    }
-    skills = {key: {"id": key, **skill} for key, skill in skills.items()}
-    return {"schema_version": "2", "skills": skills, "next_id": len(skills)}
+ARROW = re.compile(r" (?:=>|→) ")
+KEY = 25  # characters of a lesson's advice, by which the stand-in finds it
 
 
 class StandIn:
     def __init__(self, wanted, known):
-        self.wanted, self.next_id = set(wanted), known
+        self.wanted, self.next_id = {}, known
+        for when, do in wanted:
+            self.wanted.setdefault((when[-KEY:], do[:KEY]), []).append((when, do))
         self.peer_book = {}
         self.first_request = None
         self.warm_up_tokens = 0
@@ -85,7 +55,7 @@ class StandIn:
 
     def __call__(self, request):
         self.first_request = self.first_request or time.perf_counter()
-        found = [rule for rule in RULE.findall(request.text) if rule in self.wanted]
+        found = self.rules_in(request.text)
         from_feedback = [rule for rule in found if " => ".join(rule) in request.text]
         when, do = (from_feedback or found or [("", "")])[0]
         if "WARM-UP" in request.text:
@@ -112,6 +82,16 @@ class StandIn:
             self.peer_book[when] = f"context-{self.next_id:05d}"
         return self.call("add_skill", section="context", issue=when, insight=do, keywords=when.split()[-2:])
 
+    def rules_in(self, text):
+        found = {}
+        for arrow in ARROW.finditer(text):
+            before = text[max(arrow.start() - 200, 0) : arrow.start()]
+            for length in (KEY, *range(15, KEY)):
+                for when, do in self.wanted.get((before[-length:], text[arrow.end() : arrow.end() + KEY]), ()):
+                    if before.endswith(when):
+                        found[when, do] = None
+        return list(found)
+
     def reflect(self, request):
         """ACE may show several runs at once. Each gets the whole analysis, and each lesson is given once."""
         account, lessons = {"analysis": ANALYSIS, "outcome": "failed", "mistake": MISTAKE}, {}
@@ -119,7 +99,7 @@ class StandIn:
         shared = dict(SHARED.findall(request.text))
         for number, text in runs:
             whole = " ".join([text, *(shared.get(key, "") for key in re.findall(r"as in #(\d+)", text))])
-            for when, do in dict.fromkeys(rule for rule in RULE.findall(whole) if rule in self.wanted):
+            for when, do in self.rules_in(whole):
                 lesson = lessons.setdefault(when, {"quote": f"{when} => {do}", "do": do, "when": when})
                 if number:
                     lesson.setdefault("runs", []).append(int(number))
@@ -148,9 +128,11 @@ def run_side(python, job, rules, max_concurrent=None):
     return {
         "s": outcome["seconds"],
         "input tokens a trace": (server.input_tokens - stand_in.warm_up_tokens) / items,
-        "lessons kept": len({do for _, do in rules} & set(outcome["insights"])),
-        "new skills": len(outcome["insights"]) - len(job["book"]["skills"]),
+        "lessons kept": len(set(rules) & set(map(tuple, outcome["skills"]))),
+        "new skills": len(outcome["skills"]) - len(job["book"]["skills"]),
         "traces failed": outcome["failed"],
+        "requests": server.request_count,
+        "s of CPU": outcome["cpu"],
         "MB": outcome["megabytes"],
         "s to the first request": stand_in.first_request - started,
     }
