@@ -159,6 +159,7 @@ class Trials:
             data = digest([[sample.question, sample.context, sample.ground_truth] for sample in self._samples])
             series = digest([data, type(self._environment).__name__])[:8]
             note = {"at": now(), "source": source, "name": name, "series": series, **side.to_dict()}
+            note["estimate"] = getattr(self._environment, "is_estimate", False)
             self._book.notes.set(f"{SCORE_NOTES}{note['at']}/{side.version}", note)
 
     def __call__(self, ctx: StepContext) -> StepContext:
