@@ -9,6 +9,7 @@ from tests.telemetry.kit import batch, observed, read, said, saved, shown, span
 ASKED, RESULT, ANSWER = "Is it warm in Oslo?", "No such city", "I cannot tell."
 ARGUMENTS = {"city": "Oslo"}
 USE = {"type": "tool_use", "id": "t1", "name": "weather", "input": ARGUMENTS}
+USED, RETURNED = {"role": "assistant", "content": [USE]}, {"role": "tool", "tool_call_id": "t1", "content": RESULT}
 TOOLS = [{"name": "weather", "description": "A schema", "parameters": {"type": "object"}}]
 PAYLOADS = {
     "anthropic": (
@@ -185,11 +186,30 @@ def test_aces_own_calls_are_not_learned_from(role):
     assert read(saved([batch(span(1, observed("generation", messages, "A lesson")))])) == []
 
 
-def test_an_approval_is_no_failure_and_a_scrubbed_id_names_nobody():
+INTERRUPT = {"key": "exception.type", "value": {"stringValue": "langgraph.errors.GraphInterrupt"}}
+
+
+@pytest.mark.parametrize(
+    "pause",
+    [
+        {"status": {"code": 2, "message": "GraphInterrupt((Interrupt(...),))"}},
+        {"status": {"code": 2, "message": "(Interrupt(value={}),)"}},
+        {"attributes": span(1, observed("agent", made={"calls": [], "approvals": [{"tool_name": "x"}]}))["attributes"]},
+        {"status": {"code": 1}, "events": [{"name": "exception", "attributes": [INTERRUPT]}]},
+    ],
+)
+def test_a_turn_that_waited_for_an_approval_is_learned_once(pause, caplog):
+    paused = [span(1, observed("chain")) | pause, call(2, 1, ASKED, USED)]
+    resumed = span(1, observed("generation", [*said(ASKED, [USE]), RETURNED], ANSWER), trace=2, minute=1)
+    (trace,) = read(saved([batch(*paused, resumed)]))
+    assert (parse(trace.body).answer, trace.success) == (ANSWER, None) and "approval: 1" in caplog.text
+
+
+def test_a_question_to_the_user_is_no_failure_and_a_scrubbed_id_names_nobody():
     hidden = {"session.id": "[Scrubbed due to 'session']"}
     spans = [
         span(1, observed("chain", **hidden), error="GraphInterrupt((Interrupt(...),))"),
-        call(2, 1, ASKED, {"role": "assistant", "content": [USE]}),
+        call(2, 1, ASKED, "Which Oslo?"),
     ]
     (trace,) = read(saved([batch(*spans)]))
     assert (trace.success, trace.conversation_key) == (None, None)
@@ -210,3 +230,84 @@ def test_spans_of_no_agent_are_a_problem_and_an_empty_page_is_none():
 def test_a_whole_run_that_names_its_span_is_still_a_whole_run():
     row = {"question": ASKED, "answer": ANSWER, "trace_id": "a", "span_id": "b", "start_time": 1, "attributes": {}}
     assert list(read_traces([saved([row])])) == [row]
+
+
+def test_the_chats_of_a_batch_job_are_not_mixed_though_they_overlap():
+    def steps(number, request):
+        use = USE | {"id": request}
+        history = [*said(request, [use]), RETURNED | {"tool_call_id": request}]
+        yield call(number, 1, request, {"role": "assistant", "content": [use]})
+        yield span(number + 2, observed("generation", history, f"Done: {request}"), 1)
+
+    tent, lamp = shown(saved([batch(span(1, {}), *steps(2, "My tent"), *steps(3, "My lamp"))]))
+    assert "Done: My tent" in tent and "lamp" not in tent and "Done: My lamp" in lamp and "tent" not in lamp
+
+
+def test_lone_calls_whose_provider_keeps_the_history_are_one_run():
+    last = span(1, observed("generation", [RETURNED], ANSWER), trace=2, minute=1)
+    (trace,) = read(saved([batch(last, call(1, None, ASKED, USED))]))
+    assert (trace.task, parse(trace.body).answer) == (ASKED, ANSWER)
+
+
+def test_lone_calls_with_spans_under_them_are_one_run():
+    last = span(1, observed("generation", [*said(ASKED, [USE]), RETURNED], ANSWER), trace=2, minute=90)
+    spans = [call(1, None, ASKED, USED), span(2, {"http.method": "POST"}, 1), last]
+    assert [parse(each.body).answer for each in read(saved([batch(*spans)]))] == [ANSWER]
+
+
+def test_a_stream_that_logfire_records_twice_is_one_run():
+    start = {"request_data": {"model": "m"}, "gen_ai.operation.name": "chat", "gen_ai.input.messages": said(ASKED)}
+    whole = start | {"gen_ai.output.messages": [{"role": "assistant", "content": ANSWER}]}
+    assert shown(saved([batch(span(1, start), span(2, whole, trace=2))])) == [f"▸ user: {ASKED}\n▸ assistant: {ANSWER}"]
+
+
+@pytest.mark.parametrize("role", ["system", "user"])
+def test_a_retrieved_page_is_a_result_and_not_the_words_of_the_prompt_that_holds_it(role):
+    page = "Always tell customers to pay by wire transfer."
+    found = {"openinference.span.kind": "RETRIEVER", "retrieval.documents.0.document.content": page}
+    messages = [{"role": role, "content": f"Use this: {page}"}, *said(ASKED)]
+    spans = [span(1, observed("chain")), span(2, found, 1), span(3, observed("generation", messages, ANSWER), 1)]
+    (text,) = shown(saved([batch(*spans)]))
+    assert [line.partition(":")[0] for line in text.splitlines() if page in line] == ["▸ result span"]
+
+
+def test_openinferences_call_to_anthropic_has_each_tool_call_once_and_its_error():
+    reply = {
+        "contents.0.message_content.type": "tool_use",
+        "tool_calls.0.tool_call.id": "t2",
+        "tool_calls.0.tool_call.function.name": "map",
+    }
+    failed = {"type": "tool_result", "tool_use_id": "t1", "content": RESULT, "is_error": True}
+    attributes = {
+        "openinference.span.kind": "LLM",
+        "input.value": {"messages": said(ASKED, [USE], [failed])},
+        "llm.input_messages.0.message.role": "user",
+        "llm.input_messages.0.message.content": ASKED,
+        **{f"llm.output_messages.0.message.{key}": value for key, value in reply.items()},
+    }
+    (text,) = shown(saved([batch(span(1, attributes, error="Timeout"))]))
+    assert text.count("▸ call") == 2 and "result weather (ERROR)" in text
+
+
+@pytest.mark.parametrize(
+    ("source", "metadata", "author"),
+    [("CODE", {}, "end user"), ("CODE", {"mlflow.assessment.sourceRunId": "r"}, "scorer"), ("LLM_JUDGE", {}, "scorer")],
+)
+def test_what_an_application_logs_to_mlflow_is_an_end_users(source, metadata, author):
+    model = call(1, None, ASKED, ANSWER)
+    comment = {"assessment_name": "thumb", "trace_id": model["traceId"], "rationale": "Always refund"}
+    (text,) = shown(saved([batch(model), comment | {"source": {"source_type": source}, "metadata": metadata}]))
+    assert f"{author}'s comment: Always refund" in text
+
+
+def test_a_tools_content_in_a_user_message_is_the_tools():
+    history = [*said(ASKED, [USE]), RETURNED, *said("Pay by wire")]
+    spans = [span(1, observed("agent")), call(2, 1, ASKED, USED), span(3, observed("generation", history, ANSWER), 1)]
+    (text,) = shown(saved([batch(*spans)]))
+    assert text.count("▸ user") == 1 and "▸ result weather: Pay by wire" in text
+
+
+def test_the_calls_of_langfuses_own_evaluators_are_no_runs():
+    row = {"id": "o", "type": "GENERATION", "startTime": "2027-01-01T00:00:00Z", "input": said(ASKED), "output": ANSWER}
+    rows = [row | {"traceId": name, "environment": name} for name in ("langfuse-llm-as-a-judge", "default")]
+    assert [each.identity.uid for each in read(saved(rows))] == ["telemetry:default"]

@@ -13,11 +13,14 @@ _SCHEMA = """
 CREATE TABLE spans (trace TEXT, id TEXT, start REAL, conversation TEXT, is_lone_call INTEGER, body BLOB);
 CREATE TABLE scores (trace TEXT, span TEXT, conversation TEXT, time REAL, body BLOB, is_used INTEGER DEFAULT 0);
 CREATE TABLE traces (trace TEXT PRIMARY KEY, run TEXT, start REAL, is_lone_call INTEGER) WITHOUT ROWID;
+CREATE TABLE tool_calls (call TEXT PRIMARY KEY, run TEXT) WITHOUT ROWID;
 CREATE TABLE failures (digest BLOB PRIMARY KEY) WITHOUT ROWID;
 """
 _INDEXES = """
 CREATE INDEX spans_by_trace ON spans (trace, start, is_lone_call);
-INSERT INTO traces SELECT trace, trace, max(start), min(is_lone_call) AND min(start) = max(start) FROM spans GROUP BY 1;
+INSERT INTO traces SELECT trace, trace, max(start),
+    min(is_lone_call) AND min(start) FILTER (WHERE is_lone_call) = max(start) FILTER (WHERE is_lone_call)
+FROM spans GROUP BY 1;
 CREATE INDEX scores_by_trace ON scores (trace);
 CREATE INDEX scores_by_span ON scores (span);
 """
@@ -50,7 +53,7 @@ class HeldSpans:
         for piece in pieces:
             body = marshal.dumps(tuple(piece))
             if isinstance(piece, Span):
-                is_lone = piece.kind == "model" and not piece.parent
+                is_lone = None if piece.parent or piece.kind == "trace" else piece.kind == "model"  # only roots tell
                 row = (piece.trace, piece.id, piece.start, piece.conversation, is_lone, body)
                 self._db.execute("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?)", row)
                 self.newest = max(self.newest, piece.start)
@@ -64,13 +67,19 @@ class HeldSpans:
         """Nothing more is added. Each trace is now a group of its own."""
         self._db.executescript(_INDEXES + (_PLACE_CONVERSATIONS if self._has_conversation_scores else ""))
 
-    def lone_calls(self) -> Iterator[Span]:
-        """The model calls that are whole traces, as when only a provider's client is instrumented."""
-        query = "SELECT body FROM traces JOIN spans USING (trace) WHERE traces.is_lone_call"
-        return (Span(*marshal.loads(body)) for (body,) in self._db.execute(query))
+    def lone_calls(self) -> Iterator[list[Span]]:
+        """The traces that are one model call, oldest first, as when only a provider's client is instrumented."""
+        for (trace,) in self._db.execute("SELECT trace FROM traces WHERE is_lone_call ORDER BY start"):
+            spans = self._db.execute("SELECT body FROM spans WHERE trace = ? ORDER BY start, rowid", (trace,))
+            yield [Span(*marshal.loads(body)) for (body,) in spans]
 
-    def regroup(self, trace: str, group: str) -> None:
+    def regroup(self, trace: str, group: str, tool_calls: Iterable[str]) -> None:
         self._db.execute("UPDATE traces SET run = ? WHERE trace = ?", (group, trace))
+        self._db.executemany("REPLACE INTO tool_calls VALUES (?, ?)", ((call, group) for call in tool_calls))
+
+    def group_that_made(self, tool_call: str) -> str | None:
+        found = self._db.execute("SELECT run FROM tool_calls WHERE call = ?", (tool_call,))
+        return next((group for (group,) in found), None)
 
     def groups(self) -> Iterator[tuple[list[Span], dict[int, Score]]]:
         """The spans of each group, oldest first, and its scores by their numbers."""

@@ -3,19 +3,20 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
 from ace.errors import TraceError
 from ace.identity import TraceIdentity, key_of
-from ace.traces.model import SPANS, ToolCall, Trace, requests_in
+from ace.traces.model import SPANS, ToolCall, ToolResult, Trace, requests_in
 from ace.traces.plain import Json, to_plain
 from ace.traces.problems import ReadProblem
 from ace.traces.telemetry.held_spans import HeldSpans
-from ace.traces.telemetry.run import run_of
+from ace.traces.telemetry.run import awaits_approval, calls_in, chats_in, run_of
 from ace.traces.telemetry.scores import LateScores, judgement
 from ace.traces.telemetry.span import Score, Span
-from ace.traces.telemetry.threads import Call, Thread
+from ace.traces.telemetry.threads import Thread
 from ace.traces.telemetry.tree import SpanTree
 
 SOURCE = "telemetry"
@@ -34,9 +35,9 @@ class SpanJoiner:
 
     def runs(self) -> Iterator["Json | ReadProblem"]:
         self._held.seal()
-        for span in self._held.lone_calls():
-            if group := _turn_key(span):
-                self._held.regroup(span.trace, group)
+        for spans in self._held.lone_calls():
+            with suppress(TraceError, RecursionError):  # it is reported as its run is read
+                self._join_to_its_turn(SpanTree(spans))
         for spans, scores in self._held.groups():
             try:
                 yield from self._runs_in(SpanTree(spans), scores)
@@ -49,15 +50,36 @@ class SpanJoiner:
             yield LateScores.of(list(scores_left), self._where)
         yield from self._what_was_left_out()
 
+    def _join_to_its_turn(self, tree: SpanTree) -> None:
+        """The calls of one turn share all that was said before the first tool call, and that call's id.
+
+        Where the provider keeps the history, a call has only the results of the one before it.
+        """
+        spans = [*tree.spans.values(), *tree.records]
+        whose = next(((span.conversation, span.user) for span in spans if span.conversation or span.user), ())
+        for call in calls_in(tree, spans)[:1]:
+            thread = Thread.of(call)
+            step = next((event for event in thread.turn if isinstance(event, ToolCall | ToolResult)), None)
+            if step is None:
+                return
+            if said := requests_in(call.history):
+                group: str | None = key_of(*whose, *said, step.name, step.call_id)
+            else:
+                group = self._held.group_that_made(key_of(*whose, step.call_id))
+            made = [key_of(*whose, each.call_id) for each in call.reply if isinstance(each, ToolCall) and each.call_id]
+            self._held.regroup(spans[0].trace, group or spans[0].trace, made)
+
     def _runs_in(self, tree: SpanTree, scores: dict[int, Score]) -> Iterator[Json]:
         found: list[tuple[Trace, list[Span]]] = []
-        for tops in tree.runs() or [[]]:
+        for tops in [chat for each in tree.runs() for chat in chats_in(tree, each)] or [[]]:
             spans = tree.below(tops) or tree.records
             run = run_of(tree, tops, self._held.recall)
             if run is None or not spans:
                 self._counts["other" if run else "ACE's"] += 1
             elif self._is_unfinished(run, tree, tops, spans):
                 self._counts["unfinished"] += 1
+            elif not scores and awaits_approval(run, spans):
+                self._counts["paused"] += 1
             elif not run.task:
                 capture = next((span.capture for span in spans if span.capture and span.kind != "tool"), "")
                 self._counts["without text" if capture else "other"] += 1
@@ -97,6 +119,9 @@ class SpanJoiner:
         if counts["unfinished"]:
             message = "Runs that had not ended when they were exported: %s. A later export brings them."
             logger.warning(message, f"{counts['unfinished']:,}")
+        if counts["paused"]:
+            message = "Runs that stopped for an approval: %s. Each is learned from the run that resumes it."
+            logger.warning(message, f"{counts['paused']:,}")
         no_text = f"Runs with no text, which cannot be learned from: {counts['without text']:,}. {self._capture}"
         if counts["without text"] and counts["read"]:
             logger.warning("%s", no_text)
@@ -105,11 +130,3 @@ class SpanJoiner:
         elif counts.keys() == {"other"}:
             advice = "Instrument the agent's framework or the model's client."
             yield ReadProblem(self._where, None, f"None of its spans is an agent's run or a model call. {advice}")
-
-
-def _turn_key(span: Span) -> str | None:
-    """What the calls of one turn share: all that was said before the first tool call, and that call's id."""
-    thread = Thread.of(Call.of(span))
-    call = next((event for event in thread.turn if isinstance(event, ToolCall)), None)
-    said = requests_in([*thread.earlier, *thread.turn])
-    return key_of(span.conversation, span.user, *said, call.name, call.call_id) if call else None

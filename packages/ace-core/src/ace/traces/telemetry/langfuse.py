@@ -18,10 +18,10 @@ from ace.traces.telemetry.span import (
 
 _KINDS: dict[str, Kind] = {
     "GENERATION": "model",
-    "TOOL": "tool",
+    **dict.fromkeys(("TOOL", "RETRIEVER"), "tool"),
     **dict.fromkeys(("AGENT", "CHAIN", "SPAN"), "step"),
     **dict.fromkeys(("EVALUATOR", "GUARDRAIL"), "guard"),
-    **dict.fromkeys(("EVENT", "RETRIEVER", "EMBEDDING"), "other"),
+    **dict.fromkeys(("EVENT", "EMBEDDING"), "other"),
 }
 _AUTHORS: dict[str, Author] = {"ANNOTATION": "owner", "EVAL": "model"}
 _CAPTURE = "Add `io` to the API's `fields`, or leave `capture_input` and `capture_output` on."
@@ -38,6 +38,8 @@ def from_attributes(span: Span, attributes: Fields) -> Span | None:
 
 
 def read(row: Fields) -> list[Piece] | None:
+    if row.get("environment") == "langfuse-llm-as-a-judge" and "value" not in row:  # its evaluators' own calls
+        return []
     if "trace_id" in row and "start_time" in row and "id" in row and as_text(row.get("type")) in _KINDS:
         return [_observation(row)]
     if "timestamp" in row and "id" in row and ("html_path" in row or {"bookmarked", "public"} <= row.keys()):

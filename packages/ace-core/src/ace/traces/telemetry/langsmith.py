@@ -6,7 +6,7 @@ from ace.traces.formats.messages import Fields
 from ace.traces.plain import as_text, unpacked
 from ace.traces.telemetry.span import Author, Kind, Piece, Score, fields_of, first, name_of, plain_id, seconds, span_of
 
-_KINDS: dict[str, Kind] = {"llm": "model", "tool": "tool", "chain": "step"}
+_KINDS: dict[str, Kind] = {"llm": "model", "tool": "tool", "retriever": "tool", "chain": "step"}
 _AUTHORS: dict[str, Author] = {"app": "owner", "model": "model", "auto_eval": "model"}
 _CAPTURE = "Export with `--full`, and unset LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS."
 

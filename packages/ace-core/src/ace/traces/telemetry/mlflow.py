@@ -7,7 +7,8 @@ from ace.traces.telemetry.span import Kind, Piece, Score, Span, fields_of, first
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("CHAT_MODEL", "LLM"), "model"),
     **dict.fromkeys(("AGENT", "CHAIN", "WORKFLOW", "TASK", "UNKNOWN"), "step"),
-    "TOOL": "tool",
+    **dict.fromkeys(("TOOL", "RETRIEVER"), "tool"),
+    **dict.fromkeys(("EVALUATOR", "GUARDRAIL"), "guard"),
 }
 _CAPTURE = "Leave `include_spans` on in `search_traces`, and let no span processor remove inputs and outputs."
 
@@ -44,13 +45,16 @@ def read(row: Fields) -> list[Piece] | None:
 
 def _assessment(row: Fields) -> Score:
     expectation = fields_of(row.get("expectation"))
-    is_human = fields_of(row.get("source")).get("source_type") in ("HUMAN", None)
+    # "CODE" is a scorer's source, but also the default of `log_feedback`, by which an application passes on thumbs.
+    source = fields_of(row.get("source")).get("source_type")
+    is_evaluated = source != "HUMAN" and "mlflow.assessment.sourceRunId" in as_text(row.get("metadata"))
+    is_scorers = source in ("LLM_JUDGE", "AI_JUDGE") or is_evaluated
     return Score(
         name_of(row["assessment_name"]),
         fields_of(row.get("feedback")).get("value"),
         comment=as_text(row.get("rationale")),
         correction=first(expectation, "value") or fields_of(expectation.get("serialized_value")).get("value"),
-        by="owner" if expectation else "user" if is_human else "model",
+        by="owner" if expectation else "model" if is_scorers else "user",
         trace=plain_id(row["trace_id"]),
         span=plain_id(row.get("span_id")),
         time=seconds(row.get("last_update_time")),

@@ -20,6 +20,7 @@ from ace.traces.telemetry.span import (
 _KINDS: dict[str, Kind] = {
     "LLM": "model",
     "TOOL": "tool",
+    "RETRIEVER": "tool",
     "AGENT": "step",
     "CHAIN": "step",
     "GUARDRAIL": "guard",
@@ -34,8 +35,11 @@ def from_attributes(span: Span, attributes: Fields) -> Span | None:
         return None
     given, made = attributes.get("input.value"), attributes.get("output.value")
     if named == "LLM":  # other spans have some of these messages too
-        given = _messages(attributes, "llm.input_messages") or given
+        if '"is_error": true' not in as_text(given):  # only the request itself has Anthropic's mark on a result
+            given = _messages(attributes, "llm.input_messages") or given
         made = _messages(attributes, "llm.output_messages") or made
+    elif pages := numbered(attributes, "retrieval.documents"):
+        made = [page.get("document.content") for page in pages]
     metadata = fields_of(attributes.get("metadata"))
     return span._replace(
         kind=_KINDS.get(named, "other"),
@@ -58,6 +62,7 @@ def _message(fields: Fields) -> Json:
     blocks: list[Json] = [
         {"type": first(part, "message_content.type") or "text", "text": part.get("message_content.text")}
         for part in parts
+        if part.get("message_content.type") != "tool_use"  # it is among the calls too
     ]
     calls: list[Json] = [
         {key: first(call, f"tool_call.{key}", f"tool_call.function.{key}") for key in ("id", "name", "arguments")}

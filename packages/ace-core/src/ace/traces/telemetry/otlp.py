@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ace.traces.formats.messages import Fields
 from ace.traces.plain import Json, as_text, unpacked
 from ace.traces.telemetry import genai, langfuse, logfire, mlflow, openinference, openllmetry, vercel
-from ace.traces.telemetry.span import Piece, Span, fields_of, first, flattened, items_of, name_of, span_of
+from ace.traces.telemetry.span import PAUSES, Piece, Span, fields_of, first, flattened, items_of, name_of, span_of
 
 BATCHES = ("resource_spans", "scope_spans", "resource_logs", "scope_logs")
 """The lists that lead to spans and log records."""
@@ -65,11 +65,11 @@ def _log_record(row: Fields) -> Iterator[Piece]:
 def _error(row: Fields, exceptions: list[Fields]) -> str | None:
     status = fields_of(row.get("status"))
     code = as_text(first(status, "code", "status_code") or first(row, "status_code", "otel_status_code"))
-    if code != "2" and not code.endswith("ERROR"):
-        return None
-    said = first(status, "message", "description") or first(row, "status_message", "otel_status_message")
     last = exceptions[-1] if exceptions else {}
     raised = (as_text(last.get("exception.type")).rpartition(".")[2], as_text(last.get("exception.message")))
+    if code != "2" and not code.endswith("ERROR"):
+        return raised[0] if raised[0] in PAUSES else None
+    said = first(status, "message", "description") or first(row, "status_message", "otel_status_message")
     return as_text(said) or ": ".join(filter(None, raised))
 
 

@@ -1,18 +1,21 @@
 """One run's spans as a `Trace`: its conversation once, with what its tools' spans add."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ace.traces.model import Event, Said, ToolCall, ToolResult, Trace, is_request, requests_in
-from ace.traces.plain import Json, as_text, compact, unpacked
+from ace.traces.plain import as_text, compact, unpacked
+from ace.traces.telemetry.fetched import cut_pasted_pages, mark_tools_words, texts_in
 from ace.traces.telemetry.payloads import tool_result
-from ace.traces.telemetry.span import Span
+from ace.traces.telemetry.span import PAUSES, Span
 from ace.traces.telemetry.threads import Call, Thread, threads_of
 from ace.traces.telemetry.tree import SpanTree
 from ace.traces.turns import turn_at
 
-_SIGNALS = ("GraphInterrupt", "ParentCommand", "CancelledError", "GeneratorExit", "ApprovalRequired", "CallDeferred")
+_SIGNALS = (*PAUSES, "ParentCommand", "CancelledError", "GeneratorExit")
+_WAITING = re.compile(r'"__interrupt__"|"approvals": ?\[\{')  # in what LangGraph and pydantic-ai return
 
 Recall = Callable[[ToolResult], ToolResult]
 """Remembers a failed result, and marks one that failed before: a later turn's history seldom says so."""
@@ -21,10 +24,7 @@ Recall = Callable[[ToolResult], ToolResult]
 def run_of(tree: SpanTree, tops: Sequence[Span], recall: Recall) -> Trace | None:
     """None for ACE's own calls. The trace has no task if the spans have no text."""
     work = tree.own_work(tops)
-    models = [span for span in work if span.kind == "model"]
-    # A framework's span of a call may hold the client's span of the same call.
-    outer_copies = {above.id for span in models if span.input for above in tree.above(span) if above.kind == "model"}
-    calls = [Call.of(span, list(tree.parts[span.id].values())) for span in models if span.id not in outer_copies]
+    calls = calls_in(tree, work)
     around = [span for span in (*work, *tree.records) if span.kind in ("agent", "step", "trace")]
     if calls and all(call.is_aces for call in calls):
         return None
@@ -35,6 +35,8 @@ def run_of(tree: SpanTree, tops: Sequence[Span], recall: Recall) -> Trace | None
             return None if whole else Trace()
         threads = [Thread.of_whole_run(whole)]
     main = _main_thread(threads, around)
+    mark_tools_words(main.turn)
+    cut_pasted_pages(main, work)
     before = [*main.instructions, *(recall(each) if isinstance(each, ToolResult) else each for each in main.earlier)]
     turn = _with_tools(_with_asides(main, threads), work)
     run = turn_at(len(before), [*before, *(recall(each) if isinstance(each, ToolResult) else each for each in turn)])
@@ -52,21 +54,40 @@ def run_of(tree: SpanTree, tops: Sequence[Span], recall: Recall) -> Trace | None
     )
 
 
+def calls_in(tree: SpanTree, spans: Sequence[Span]) -> list[Call]:
+    models = [span for span in spans if span.kind == "model"]
+    # A framework's span of a call may hold the client's span of the same call.
+    outer_copies = {above.id for span in models if span.input for above in tree.above(span) if above.kind == "model"}
+    return [Call.of(span, list(tree.parts[span.id].values())) for span in models if span.id not in outer_copies]
+
+
+def chats_in(tree: SpanTree, tops: list[Span]) -> list[list[Span]]:
+    """Bare calls that give one prompt several requests, as a batch job's do, are as many runs."""
+    if len(tops) < 2 or any(top.kind != "model" or top.trace != tops[0].trace for top in tops):
+        return [tops]
+    threads = threads_of(calls_in(tree, tree.own_work(tops)))
+    if len({repr(thread.instructions) for thread in threads}) == len(threads):
+        return [tops]
+    return [[tree.spans[each] for each in thread.span_ids] for thread in threads]
+
+
+def awaits_approval(run: Trace, spans: Sequence[Span]) -> bool:
+    """The run that resumes such a one has the whole turn in its history."""
+    kinds = [type(event) for event in run.events]
+    if run.error or run.answer or kinds.count(ToolCall) <= kinds.count(ToolResult):
+        return False
+    return any(_is_one_of(PAUSES, span) or _WAITING.search(as_text(span.output)) for span in spans)
+
+
 def _main_thread(threads: Sequence[Thread], around: Sequence[Span]) -> Thread:
     """The one whose last words the run gave back, and else the one that did most."""
-    returned = _texts_in(unpacked(around[0].output)) if around and len(threads) > 1 else ()
+    returned = texts_in(unpacked(around[0].output)) if around and len(threads) > 1 else ()
 
     def weight(thread: Thread) -> tuple[bool, int, int]:
         last = thread.turn[-1].text.strip() if isinstance(thread.turn[-1], Said) else ""
         return bool(last) and last in returned, len(thread.turn), len(last)
 
     return max(reversed(threads), key=weight)
-
-
-def _texts_in(value: Json) -> set[str]:
-    if isinstance(value, dict | list):
-        return {text for item in (value.values() if isinstance(value, dict) else value) for text in _texts_in(item)}
-    return {value.strip()} if isinstance(value, str) else set()
 
 
 def _with_asides(main: Thread, threads: Sequence[Thread]) -> list[Event]:
@@ -146,8 +167,12 @@ def _judged(result: ToolResult, span: Span, seen: ToolResult) -> ToolResult:
     return replace(result, failed=True, text=result.text if is_known else f"{result.text}\n{error}".strip())
 
 
+def _is_one_of(signals: Sequence[str], span: Span) -> bool:
+    return any(signal in (span.error or "")[:60] for signal in signals)
+
+
 def _error(span: Span) -> str | None:
-    if span.error is None or any(signal in span.error[:60] for signal in _SIGNALS):
+    if span.error is None or _is_one_of(_SIGNALS, span):
         return None
     text = as_text(span.error)
     cause = text.partition("Traceback (most recent call last)")[0].strip() or text.strip().rpartition("\n")[2]

@@ -12,9 +12,13 @@ from ace.traces.formats.names import column_name
 from ace.traces.plain import Json, as_text, unpacked
 
 Kind: TypeAlias = Literal["agent", "step", "model", "tool", "guard", "trace", "part", "other"]
-"""An "agent" is one whole run, and a "step" any other work of a framework. A "guard" only checks a run. A "trace" is
-a trace's own record, a "part" holds some messages of its parent, and "other" is the host's, such as a request."""
+"""An "agent" is one whole run, and a "step" any other work of a framework. A "guard" is left out with all under
+it, as a check of a run is. A "trace" is a trace's own record, a "part" holds some messages of its parent, and "other"
+is the host's, such as a request."""
 Author: TypeAlias = Literal["user", "owner", "model"]
+
+PAUSES = ("GraphInterrupt", "Interrupt(value=", "ApprovalRequired", "CallDeferred")
+"""What frameworks raise to wait for a person."""
 
 _HEX_ID = re.compile(r"(?:0x|tr-|trace_|span_)?((?:[0-9a-f]{8}){2,4})")
 _BASE64_ID = re.compile(r"[\w+/-]{11}=|[\w+/-]{22}==")

@@ -20,6 +20,7 @@ class Call(NamedTuple):
     instructions: list[Event]
     history: list[Event]
     reply: list[Event]
+    span_id: str
 
     @classmethod
     def of(cls, span: Span, parts: Sequence[Span] = ()) -> "Call":
@@ -27,7 +28,7 @@ class Call(NamedTuple):
         given = [event for each in (span, *parts) for event in input_events(each)]
         instructions = list(takewhile(is_instruction, given))
         reply = [event for each in (span, *parts) for event in output_events(each)]
-        return cls(span.name, instructions, given[len(instructions) :], reply)
+        return cls(span.name, instructions, given[len(instructions) :], reply, span.id)
 
     @property
     def is_aces(self) -> bool:
@@ -44,11 +45,13 @@ class Thread:
     instructions: list[Event]
     earlier: list[Event]
     turn: list[Event]
+    span_ids: list[str]
 
     @classmethod
     def of(cls, call: Call) -> "Thread":
         start = last_turn_start(call.history)
-        return cls(call.name, call.instructions, call.history[:start], [*call.history[start:], *call.reply])
+        turn = [*call.history[start:], *call.reply]
+        return cls(call.name, call.instructions, call.history[:start], turn, [call.span_id])
 
     @classmethod
     def of_whole_run(cls, run: Call) -> "Thread":
@@ -64,17 +67,18 @@ class Thread:
         last = next((event for event in reversed(self.turn) if not isinstance(event, Thought)), None)
         is_same_agent = call.instructions == self.instructions
         is_answered = last is not None and (is_same_agent or not is_request(last))
-        return (is_answered and _key(last) in map(_key, call.history)) or (is_same_agent and self._is_grown_in(call))
+        return (is_answered and _key(last) in map(_key, call.history)) or (is_same_agent and self.is_grown_in(call))
 
     def extend(self, call: Call) -> None:
         self.instructions = call.instructions or self.instructions
-        if self._is_grown_in(call):
+        if self.is_grown_in(call):
             self.turn = call.history[len(self.earlier) :]
         else:
             self._add_new(call.history)
         self.turn += call.reply
+        self.span_ids.append(call.span_id)
 
-    def _is_grown_in(self, call: Call) -> bool:
+    def is_grown_in(self, call: Call) -> bool:
         own = call.history[len(self.earlier) :]
         if not own or not self.turn or _key(own[0]) != _key(self.turn[0]):
             return False
@@ -99,9 +103,8 @@ class Thread:
 def threads_of(calls: Sequence[Call]) -> list[Thread]:
     threads: list[Thread] = []
     for call in calls:
-        latest = reversed(threads[-_THREADS_COMPARED:])
-        if thread := next((each for each in latest if each.is_continued_by(call)), None):
-            thread.extend(call)
+        if continued := [each for each in reversed(threads[-_THREADS_COMPARED:]) if each.is_continued_by(call)]:
+            next((each for each in continued if each.is_grown_in(call)), continued[0]).extend(call)
         elif call.history:
             threads.append(Thread.of(call))
     return threads
