@@ -55,6 +55,7 @@ def test_each_format_tells_the_same_story(name):
     [
         lambda data: b"\xef\xbb\xbf\r\n" + data.replace(b"\n", b"\r\n\r\n"),
         lambda data: data.decode().encode("utf-16"),
+        lambda data: data.replace(b"\n", b"\r"),
         gzip.compress,
     ],
 )
@@ -191,6 +192,20 @@ def test_geminis_older_format_files_and_refusals(tmp_path):
     assert speakers(run, "Please continue") == {"host"}
 
 
+def test_what_geminis_compression_writes_again_is_no_new_turn(tmp_path):
+    def message(name, kind, text, **fields):
+        return {"id": name, "type": kind, "content": [{"text": text}], **fields}
+
+    lines = [*lines_of("gemini.jsonl"), message("a", "user", "<state_snapshot>So far</state_snapshot>")]
+    lines += [message("b", "gemini", "Got it."), message("c", "user", CORRECTION), message("d", "gemini", "Passes.")]
+    lines += [message("e", "user", "Ship it."), message("f", "user", "System: Potential loop detected.")]
+    lines += [message("g", "user", "User steering update:\n<user_input>\nTo staging.\n</user_input>\nRe-plan.")]
+    _, second, third = runs(append(tmp_path / "s.jsonl", [*lines, message("h", "gemini", "Done.", model="m")]))
+    assert second.feedback == "The user's next message: Ship it." and "Got it" not in render(second)
+    assert (third.task, third.skill_ids, speakers(third, "loop detected")) == ("Ship it.", (), {"host"})
+    assert speakers(third, "To staging.") == {"user"} and "Re-plan" not in render(third)
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_opencodes_database_is_read_live_and_its_credentials_never(tmp_path, version):
     path = shutil.copyfile(SAMPLES / f"opencode{version}.db", tmp_path / "opencode.db")
@@ -270,8 +285,8 @@ def test_a_task_that_is_all_in_tags_is_not_lost(tmp_path):
     assert speakers(run, "Fix it") == {"host"} and "Old" not in render(run)
 
 
-def test_a_turn_in_progress_waits_until_it_is_abandoned(tmp_path):
+def test_a_turn_in_progress_waits_until_it_is_abandoned(tmp_path, ace):
     path = append(tmp_path / "s.jsonl", lines_of("gemini.jsonl")[:9])
-    assert runs(path) == []
+    assert "has no finished turn" in ace("learn", path, "--dry-run").err
     os.utime(path, (0, 0))
     assert len(runs(path)) == 1

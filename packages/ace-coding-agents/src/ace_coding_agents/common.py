@@ -44,7 +44,7 @@ def text_of(content: object) -> str:
 
 
 def arguments_of(value: object) -> object:
-    return parse_record(value) or value if isinstance(value, str) else value
+    return (parse_record(value) or value) if isinstance(value, str) else value
 
 
 def is_bad_exit(code: object) -> bool:

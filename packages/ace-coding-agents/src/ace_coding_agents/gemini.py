@@ -10,7 +10,8 @@ from ace.traces import ReadProblem
 from ace_coding_agents.common import first_of, folder_from, is_within, oldest_first, passed_over, text_of
 
 _REFERENCED_FILES = "--- Content from referenced files ---"
-_HOSTS_PROMPT = re.compile(r"(?:System: )?Please continue\.\Z|I ran the following shell command:")
+_HOSTS_PROMPT = re.compile(r"System: |Please continue\.\Z|I ran the following shell command:")
+_STEERING = re.compile(r"User (?:steering update|hints):\s*<user_input>(.*)</user_input>", re.DOTALL)
 _UNTRUSTED = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>")
 _BAD_EXIT = re.compile(
     r"^(?:Exit Code: -?|Signal: )[1-9]\d*(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*\Z", re.MULTILINE
@@ -51,21 +52,29 @@ class _Session(Session):
         super().__init__("gemini-cli", session_id, given)
         self._seen: set[str] = set()
         self._open: dict[str, Record] = {}  # the steps since the user's last message, which later lines may replace
+        self._prompt: tuple[Record, int] | None = None  # that message and its offset, until it is known to be no copy
 
     def add(self, record: Record) -> None:
-        checkpoint = [] if self.turn else items_of(fields_of(record.get("$set")).get("messages"))
+        checkpoint = [] if self.turn or self._prompt else items_of(fields_of(record.get("$set")).get("messages"))
         for message in [record] if "id" in record else items_of(record.get("messages")) or checkpoint:
             name = str(message.get("id"))
             if name in self._seen and name not in self._open:
                 continue
             self._seen.add(name)
-            if message.get("type") != "user":
+            if _is_copy(message):
+                self.close(is_copy=True)
+            elif message.get("type") != "user":
                 self._open[name] = message
             elif not any("functionResponse" in part for part in items_of(message.get("content"))):
                 self.close()
-                self._add_user(name, message)
+                self._prompt = message, self.offset
 
-    def close(self) -> None:
+    def close(self, *, is_copy: bool = False) -> None:
+        offset = self.offset
+        if self._prompt:
+            (prompt, self.offset), self._prompt = self._prompt, None
+            self._add_user(prompt, is_copy=is_copy and not self._open)
+        self.offset = offset
         for message in self._open.values():
             if message.get("type") == "gemini":
                 self._add_steps(self.acting(), message)
@@ -75,13 +84,17 @@ class _Session(Session):
                 self.turn.interrupt()
         self._open.clear()
 
-    def _add_user(self, name: str, message: Record) -> None:
+    def _add_user(self, message: Record, *, is_copy: bool) -> None:
         """`displayContent` is what was typed, where a command or an @ has made more of it."""
-        sent = [self.without_skills(part) for part in _spoken(message.get("content"))]
-        if sent and _HOSTS_PROMPT.match(sent[0]):
-            self.hear(name, *(as_note(part) for part in sent))
-        elif sent and sent[0].lstrip().startswith("<state_snapshot>"):
+        name, sent = message.get("id"), [self.without_skills(part) for part in _spoken(message.get("content"))] or [""]
+        if sent[0].lstrip().startswith("<state_snapshot>"):
             self.given = []
+        elif is_copy:
+            return
+        elif steering := _STEERING.match(sent[0]):
+            self.hear(name, steering[1], mid_turn=True)
+        elif _HOSTS_PROMPT.match(sent[0]):
+            self.hear(name, *map(as_note, sent))
         else:
             typed = "\n".join(_spoken(message.get("displayContent")))
             self.hear(name, *([typed] if typed else _before_files(sent)))
@@ -97,6 +110,12 @@ class _Session(Session):
                 turn.stop_call(call.get("id"), was_running="denied" not in text and "did not allow" not in text)
             elif status in ("success", "error"):  # a command that fails is a `success` too
                 turn.add_result(call.get("id"), text, failed=status == "error" or bool(_BAD_EXIT.search(text)))
+
+
+def _is_copy(message: Record) -> bool:
+    """Whether an answer, and so the prompt before it, is one that a compression kept and wrote again under a new id."""
+    is_bare = message.keys().isdisjoint(("model", "tokens", "toolCalls"))
+    return message.get("type") == "gemini" and isinstance(message.get("content"), list) and is_bare
 
 
 def _spoken(content: object) -> list[str]:

@@ -1,6 +1,7 @@
 """Lets `ace learn` recognise each agent's transcripts by their content."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -9,6 +10,7 @@ import zstandard
 
 from ace import TraceError
 from ace.sessions import first_records
+from ace.text import printable
 from ace_coding_agents import atif, codex, copilot, cursor, gemini, opencode
 
 _FORMATS = (atif, codex, gemini, opencode, copilot, cursor)
@@ -29,10 +31,19 @@ def read_transcript(path: Path, head: bytes) -> Iterable[object] | None:
     first = first_records(_unpacked(head) if path.suffix == ".zst" else head)
     reader = next((each for each in _FORMATS if first and each.recognises(first)), None)
     if reader:
-        traces: Iterable[object] = reader.traces(path)
-        return traces
+        return _saying_if_none(reader.traces(path), path)
     is_json = path.suffix in (".json", ".jsonl")
     return () if is_json and (_is_state(path.absolute()) or atif.is_bookkeeping(path.absolute())) else None
+
+
+def _saying_if_none(traces: Iterable[object], path: Path) -> Iterator[object]:
+    """Records that are not known are skipped, so a changed format would otherwise go unnoticed."""
+    is_empty = True
+    for trace in traces:
+        is_empty = False
+        yield trace
+    if is_empty:
+        logging.getLogger("ace").info("%s has no finished turn of a user's.", printable(str(path)))
 
 
 def _from_database(path: Path) -> Iterable[object] | None:

@@ -41,7 +41,7 @@ def first_records(head: bytes) -> list[Record]:
     from pydantic_core import from_json
 
     text = head.decode(json.detect_encoding(head), errors="replace").lstrip("\ufeff \t\r\n")
-    lines = text.split("\n", _FIRST_LINES)[:_FIRST_LINES]
+    lines = re.split(r"[\r\n]+", text, maxsplit=_FIRST_LINES)[:_FIRST_LINES]
     found = (
         [] if _DOCUMENT_START.match(lines[0]) or lines[0].strip() == "[" else [*filter(None, map(parse_record, lines))]
     )
@@ -66,7 +66,7 @@ def records(path: Path, offset: int = 0, opener: Opener = open) -> Iterator[tupl
                 return
             if (record := parse_record(line)) is not None:
                 yield offset, record
-            elif line and text.endswith("\n"):
+            elif line and text.endswith(("\n", "\r")):
                 yield ReadProblem(path, None, f"The line at byte {offset:,} is not a JSON object, and was skipped.")
             is_first &= not line
             offset += len(text.encode(errors="surrogateescape"))
@@ -95,4 +95,4 @@ def _open(path: Path, offset: int, opener: Opener) -> Iterator[io.TextIOWrapper]
         encoding = json.detect_encoding(file.peek(4)).removesuffix("-sig")
         if offset:
             file.seek(offset)
-        yield io.TextIOWrapper(file, encoding, errors="surrogateescape", newline="\n")
+        yield io.TextIOWrapper(file, encoding, errors="surrogateescape", newline="")
