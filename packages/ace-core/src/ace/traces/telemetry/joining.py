@@ -93,8 +93,10 @@ class SpanJoiner:
         places = {span.id: at for at, (_, spans) in enumerate(found) for span in spans}
         # A score on a whole trace goes to the run that did most in it.
         chief = max(reversed(range(len(found))), key=lambda at: len(found[at][0].events))
+        own: list[list[Score]] = [[] for _ in found]
+        for score in scores.values():
+            own[places.get(score.span, chief)].append(score)
         for at, (run, spans) in enumerate(found):
-            own = [score for score in scores.values() if places.get(score.span, chief) == at]
             names: list[Json] = [[span.id, span.trace] for span in spans if span.id]
             if at == chief:
                 names += [["", trace] for trace in dict.fromkeys(span.trace for span in spans)]
@@ -103,7 +105,7 @@ class SpanJoiner:
             named_by = spans[-1] if spans[0].trace != spans[-1].trace else next(iter(tree.records), spans[0])
             uid = f"{SOURCE}:{named_by.trace}" + (f"/{spans[0].id}" if at else "")
             identity = TraceIdentity(SOURCE, named_by.source_id, trace_uid=uid)
-            yield to_plain({**replace(run, identity=identity).__ace_plain__(), **judgement(own), SPANS: names})
+            yield to_plain({**replace(run, identity=identity).__ace_plain__(), **judgement(own[at]), SPANS: names})
 
     def _is_unfinished(self, run: Trace, tree: SpanTree, tops: Sequence[Span], spans: Sequence[Span]) -> bool:
         if run.answer or run.error or self._held.newest - spans[-1].start > _LONGEST_PAUSE:
