@@ -55,7 +55,7 @@ def make_rules(count, dice):
 
 
 def read_rules(playbook):
-    """The bullets of a real playbook, each cut after its first clause. Marks that either side would escape are left out."""
+    """The bullets of a real playbook, each cut after its first clause, without the marks that JSON escapes."""
     bullets = re.findall(r"^\[[\w-]+\] (.*)", Path(playbook).read_text(encoding="utf-8"), re.MULTILINE)
     plain = (" ".join(re.sub(r"[^\w .,:()'-]", " ", bullet).split()) for bullet in bullets)
     cut = (re.fullmatch(r"(.{15,120}?)[:,.] (.{30,})", text) for text in plain)

@@ -17,7 +17,7 @@ import threading
 import time
 from pathlib import Path
 
-from domain import make_book, make_rules, make_traces, read_rules
+from domain import make_book, make_rules, make_traces
 
 from ace.testing import ModelServer, Reply, ToolCall, learning_responder, role_of
 

@@ -6,6 +6,7 @@ import pytest
 from ace import Skillbook, TraceAnalyser
 from ace.errors import InputError
 from ace.evaluation import evaluate_runs
+from ace.providers.client import ModelClient
 from ace.testing import Reply, ScriptedModel, ToolCall
 from tests.support import chat, write_traces
 
@@ -118,3 +119,11 @@ def test_of_many_runs_some_are_drawn_from_the_whole_log(book, monkeypatch):
 @pytest.mark.parametrize("arguments", [[], ["test.jsonl", "--runs", "week.jsonl"], ["test.jsonl", "--outcome", "ok"]])
 def test_samples_and_runs_do_not_mix(ace, arguments):
     assert "--runs" in ace("eval", *arguments, status=2).err
+
+
+def test_a_model_with_no_tools_gives_its_call_as_json(book):
+    model = ScriptedModel(lambda request: json.dumps({"tool": "open_order", "arguments": {"number": "SO-601"}}))
+    client = ModelClient(model)
+    client.tools_work = False
+    assert evaluate_runs([run(601, success=True)], client, skillbook=book).pairs == {0: (1, 1)}
+    assert not model.requests[0].tools and "whoami returned: A clerk" in model.requests[0].text

@@ -69,5 +69,5 @@ def _conversation(trace: Trace) -> list[Event]:
     ]
     has_other_steps = any(isinstance(event, Other) and "[" in event.label for event in trace.events)
     if requests_in(said) or has_other_steps or not (trace.task and trace.answer):
-        return said
+        return list(said)
     return [Said("user", f"{trace.context}\n\n{trace.task}".strip()), Said("agent", trace.answer)]

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from pydantic_ai import messages as chat
+from pydantic import Field, create_model
+from pydantic_ai import Agent, messages as chat
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from ace.evaluation.logged_run import LoggedRun, Step
+from ace.providers.asking import structured
 from ace.providers.job import JobKind
 from ace.providers.loop import run_sync
 from ace.roles.role import Role
@@ -34,6 +36,8 @@ class ReplayingAgent(Role):
             messages = list(_messages(step.before if has_tools else map(_as_speech, step.before)))
             if instructions:
                 messages.insert(0, chat.ModelRequest([chat.SystemPromptPart(instructions)]))
+            if step.calls and not has_tools:
+                return await self._call_as_json(messages, tools, model)
             parameters = ModelRequestParameters(function_tools=list(tools) if has_tools else [])
             return await model.request(messages, self.model_settings, parameters)
 
@@ -41,6 +45,20 @@ class ReplayingAgent(Role):
         names = {_valid_name(call.name): call.name for call in step.calls}
         calls = (ToolCall(names.get(each.tool_name, each.tool_name), each.args) for each in response.tool_calls)
         return (*([Said("agent", response.text)] if response.text else []), *calls)
+
+    async def _call_as_json(
+        self, messages: list[chat.ModelMessage], tools: Sequence[ToolDefinition], model: Model
+    ) -> chat.ModelResponse:
+        """Asked for free text, a model with no tools only talks about the call that it would make."""
+        known = {key: value for tool in tools for key, value in tool.parameters_json_schema["properties"].items()}
+        shape: Any = create_model(
+            "Call",
+            tool=(str, Field(json_schema_extra={"enum": [tool.name for tool in tools]})),
+            arguments=(dict[str, Any], Field(json_schema_extra={"properties": known, "additionalProperties": False})),
+        )
+        agent = Agent(name=self.name, output_type=structured(shape, model), model_settings=self.model_settings)
+        call = (await agent.run(message_history=messages, model=model)).output
+        return chat.ModelResponse([chat.ToolCallPart(call.tool, call.arguments)])
 
 
 def tools_of(runs: Iterable[LoggedRun]) -> list[ToolDefinition]:
@@ -76,7 +94,7 @@ def _valid_name(name: str) -> str:
 def _as_speech(event: Event) -> Event:
     """For a model that takes no tools."""
     if isinstance(event, ToolCall):
-        return Said("agent", f"{event.name}({as_text(event.arguments)})")
+        return Said("agent", as_text({"tool": _valid_name(event.name), "arguments": _arguments(event)}))
     return Said("user", f"{event.name} returned: {event.text}") if isinstance(event, ToolResult) else event
 
 
