@@ -20,8 +20,9 @@ for a tax-exempt buyer, above the approval limit, that a colleague has locked, i
 paid by bank transfer, with a missing address, created by phone, after the warehouse cut-off, for a reseller,
 that has an attachment, flagged for fraud review, in the test environment, shared by two teams, on a public holiday,
 linked to a promotion"""
-FIELDS = """currency, region, due date, reason code, batch size, owner, tax rate, page token, time zone, ledger, carrier,
-version, cost centre, language, warehouse, priority, start date, reference, channel, rounding mode, contact, status"""
+FIELDS = """currency, region, due date, reason code, batch size, owner, tax rate, page token, time zone, ledger,
+carrier, version, cost centre, language, warehouse, priority, start date, reference, channel, rounding mode,
+contact, status"""
 ADVICE = (
     "Call {tool} with {field} set explicitly, since the default is rejected.",
     "Look up the {plain} with get_{thing} first, and pass that value to {tool} unchanged.",
