@@ -41,7 +41,8 @@ def test_show_names_the_run_and_forget_erases_it(ace, server):
 
 def test_import_and_the_three_exports(ace):
     file = ROOT / "tests/skillbook/files/coding-agent.json"
-    assert ace("import", file, "--json").json == {"imported": 5, "skipped": 0, "version": 1}
+    done = ace("import", file, "--json").json
+    assert (done["imported"], done["skipped"], done["version"]) == (5, 0, 1)
     assert ace("import", file, "--json").json == {"imported": 0, "skipped": 5, "version": 1}
     for name in ("out.json", "out.md", "team-lessons"):
         ace("export", name)

@@ -2,6 +2,7 @@ import json
 import os
 import sqlite3
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ def test_files_of_ace_framework_come_back_whole(book, name):
     book.import_file(FILES / f"{name}.json").save_to_file("out.json")
     saved = json.loads(Path("out.json").read_text(encoding="utf-8"))
     for skill in saved["skills"].values():
-        assert skill.pop("pinned") is False
+        assert skill.pop("pinned") is False and skill.pop("uid")
     assert saved == original
 
 
@@ -65,7 +66,8 @@ def test_import_adds_once_and_never_takes_an_id(book):
 def test_replacing_can_be_undone_with_counters_and_provenance(book):
     before = book.import_file(FILES / "support-desk.json").skills()
     book.import_file(FILES / "coding-agent.json", replace=True)
-    assert book.skills() == Skillbook.load_from_file(FILES / "coding-agent.json").skills()
+    offered = Skillbook.load_from_file(FILES / "coding-agent.json").skills()
+    assert [replace(skill, id="") for skill in book.skills()] == [replace(skill, id="") for skill in offered]
     book.rollback(1)
     assert [(s.to_llm_dict(), s.occurrences) for s in book.skills()] == [
         (s.to_llm_dict(), s.occurrences) for s in before

@@ -81,11 +81,18 @@ def as_released(record):
     return {name: value for name, value in record.items() if value or name not in later}
 
 
+def export_as_released(book):
+    export = book.to_dict()
+    for entry in export["skills"].values():
+        entry.pop("uid", None), entry.pop("approved", None)
+    return export
+
+
 def facts(location):
     def about(book):
         records = [record for state in STATES for record in book.inbox.records(state)]
         return {
-            "export": book.to_dict(),
+            "export": export_as_released(book),
             "history": [version.to_dict() for version in book.history()],
             "approved": book.review.approved,
             "pending": [change.to_dict() for change in book.review.pending()],

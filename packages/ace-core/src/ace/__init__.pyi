@@ -111,10 +111,14 @@ from .skillbook import (
     SkillChange as SkillChange,
     SkillPrompt as SkillPrompt,
     SkillSet as SkillSet,
+    Synced as Synced,
+    Transfer as Transfer,
     UpdateBatch as UpdateBatch,
     UpdateOperation as UpdateOperation,
     Version as Version,
     best_matches as best_matches,
+    promote as promote,
+    sync as sync,
 )
 from .steps import (
     AgentStep as AgentStep,

@@ -11,7 +11,7 @@ from ace.errors import InputError
 
 __all__ = ["with_block", "write_atomically", "write_block"]
 
-_BEGIN = b"<!-- ace:begin (rewritten by ACE; edit with `ace skills`) -->"
+_NOTE = "rewritten by ACE; edit with `ace skills`"
 _END = b"<!-- ace:end -->"
 _MARKER = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*(<!-- ace:(begin|end)\b[^\n>]*-->)(?=[ \t]*\r?$)", re.MULTILINE)
 
@@ -46,12 +46,12 @@ def write_block(path: Path, text: str) -> bool:
     return new != old
 
 
-def with_block(old: bytes, text: str, name: str) -> bytes:
-    """The file `name`, which holds `old`, as `write_block` would leave it."""
+def with_block(old: bytes, text: str, name: str, *, note: str = _NOTE) -> bytes:
+    """The file `name`, which holds `old`, as `write_block` would leave it. `note` is for the first marker."""
     if b"\0" in old:
         raise InputError(f"{name} is not UTF-8 text, so it is unchanged. Save it as UTF-8.")
     newline = b"\r\n" if b"\r\n" in old else b"\n"
-    block = newline.join([_BEGIN, *text.encode().splitlines(), _END])
+    block = newline.join([f"<!-- ace:begin ({note}) -->".encode(), *text.encode().splitlines(), _END])
     markers = list(_MARKER.finditer(old))
     if not markers:
         gap = b"" if not old else newline if old.endswith(b"\n") else newline * 2

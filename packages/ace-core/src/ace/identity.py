@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -19,6 +21,25 @@ def key_of(*texts: str) -> str:
     """A short name for texts, whatever their spacing and letter case."""
     plain = [" ".join(text.casefold().split()) for text in texts]
     return hashlib.sha256(json.dumps(plain).encode()).hexdigest()[:16]
+
+
+def skill_uid(*texts: str) -> str:
+    return key_of(*texts)[:12]
+
+
+def implied_uids(skills: Sequence[tuple[str, str, str | None]]) -> list[str]:
+    """Uids for skills that have none, from each one's time of creation, issue and insight. Any book gives the same.
+
+    The time has always travelled with a skill and survives edits. The words count too where it may not be unique.
+    """
+    times = Counter(created_at for created_at, _, _ in skills)
+    uids, seen = [], Counter[str]()
+    for created_at, issue, insight in skills:
+        is_unique = times[created_at] == 1 and re.search(r"\.\d*[1-9]", created_at)
+        uid = skill_uid(created_at) if is_unique else skill_uid(created_at, issue, insight or "")
+        uids.append(skill_uid(uid, str(seen[uid])) if seen[uid] else uid)
+        seen[uid] += 1
+    return uids
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,7 @@ class Intake:
             self.on_new()
         trusted = named.trusted if self.users is None else self.users == "trusted"
         prepared = replace(named.redacted(self.redactor, given), trusted=trusted, as_case=bool(self.cases))
+        prepared = replace(prepared, skill_ids=self.book.own_ids(prepared.skill_ids))
         if isinstance(prepared.body, dict) and follows_forgotten(self.book.database, self.book.name, prepared.body):
             del prepared.body[PREVIOUS_TURN]
         if known and prepared.spans is not None:

@@ -11,9 +11,11 @@ from pathlib import Path
 from ace.errors import ConfigError
 from ace.files import write_atomically
 from ace.git import git, is_repository, is_tracked
+from ace.identity import key_of
 
 DEFAULT_STORE = ".ace/skillbook.db"
 CONFIG_FILE = "ace.toml"
+SHARED_FOLDER = "ace-skills"  # not in `.ace`, which is private and hides itself from git
 
 _FOLDER = Path(DEFAULT_STORE).parent
 _CHOICE = _FOLDER / "book.json"
@@ -92,6 +94,21 @@ def chosen_book(root: Path) -> tuple[Path, str]:
         return root / choice["skillbook"], str(choice["book"])
     except (ValueError, LookupError, TypeError) as error:
         raise ConfigError(f"{path} should name a `skillbook` and a `book`. Mend it, or delete it.") from error
+
+
+def shared_folder(book: str) -> Path:
+    """Where a book's copy is committed: in this checkout, though worktrees share one store.
+
+    Only the project's own book gets the plain name, so that two books never meet in one folder.
+    """
+    start, root = Path().resolve(), project_root()
+    name = SHARED_FOLDER
+    if book != chosen_book(root)[1]:
+        name += "-" + (book if re.fullmatch(r"[a-z0-9_-]{1,60}", book) else key_of(book.encode().hex()))
+    checkout, main = (next(filter(is_repository, (each, *each.parents)), None) for each in (start, root))
+    if checkout is None or root.is_relative_to(checkout):
+        return root / name
+    return checkout / (root.relative_to(main) if main else "") / name
 
 
 def locate_book(store: str | None, name: str | None, folder: Path = Path()) -> tuple[str, str]:

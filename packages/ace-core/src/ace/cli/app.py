@@ -26,6 +26,7 @@ from . import (
     setup,
     skills,
     status,
+    team,
     train,
     versions,
     worker,
@@ -62,6 +63,9 @@ def build_app() -> typer.Typer:
         report.report,
         files.import_,
         files.export,
+        team.sync,
+        team.inherit,
+        team.promote,
         versions.history,
         versions.diff,
         versions.rollback,
@@ -93,7 +97,7 @@ class _Notes(logging.Handler):
 def _refuse_stray_store(arguments: list[str]) -> None:
     """Taken for a file or an extra argument, the URL would be echoed with its password."""
     for before, argument in pairwise(["", *arguments]):
-        if before != "--skillbook" and _STORE_WITH_PASSWORD.match(argument):
+        if before not in ("--skillbook", "--to-skillbook") and _STORE_WITH_PASSWORD.match(argument):
             raise InputError("A store's URL goes after --skillbook, or in ACE_SKILLBOOK. Nothing was done.")
 
 

@@ -35,6 +35,7 @@ def _or_from_dotenv(store: str | None) -> str | None:
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 YesFlag = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 DryRunFlag = Annotated[bool, typer.Option("--dry-run", help="Only count, and estimate the cost.")]
+PreviewFlag = Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")]
 TrustUsersFlag = Annotated[
     bool, typer.Option("--trust-users", help="Serve what the agent's users teach, which is otherwise held for review.")
 ]
@@ -142,6 +143,18 @@ def open_book(
         raise no_such_book(book)
     Settings.resolve(needs_model=False).start_review(book)  # before any change, which would count as approved
     return book
+
+
+def open_for_change(store: str | None, name: str | None, *, dry_run: bool, configured: bool = True) -> "Skillbook":
+    """A book to add to. A dry run makes no store, and `configured` applies the `review` of ace.toml."""
+    from ace.project import locate_book
+    from ace.skillbook import Skillbook
+    from ace.store import store_exists
+
+    location, book_name = locate_book(store, name)
+    if dry_run and not store_exists(location):
+        return Skillbook(name=book_name)
+    return open_book(store, name, create=True) if configured else Skillbook.open(location, book_name)
 
 
 def no_such_book(book: "Skillbook") -> InputError:

@@ -199,7 +199,7 @@ def estimate_answers(samples: "list[Sample]", skill_tokens: int, *parts: object)
 
 
 def side_name(side: "Side") -> str:
-    return f"version {side.version}" if side.version else "no skills"
+    return f"version {side.version}" if side.version else "inherited skills" if side.inherits else "no skills"
 
 
 @contextmanager

@@ -6,8 +6,19 @@ from typing import Annotated
 
 import typer
 
-from ace.cli.common import BookOption, JsonFlag, StoreOption, emit_json, open_book, plural, say
+from ace.cli.common import (
+    BookOption,
+    JsonFlag,
+    PreviewFlag,
+    StoreOption,
+    emit_json,
+    open_book,
+    open_for_change,
+    plural,
+    say,
+)
 from ace.cli.review import note_pending
+from ace.cli.versions import print_transfer
 from ace.errors import InputError
 
 
@@ -23,23 +34,30 @@ _BY_SUFFIX = {".json": Format.json, ".md": Format.markdown, ".markdown": Format.
 def import_(
     file: Annotated[Path, typer.Argument(help="Skillbook JSON of any release, or a text playbook.")],
     replace: Annotated[bool, typer.Option("--replace", help="Also remove the skills that the file lacks.")] = False,
+    dry_run: PreviewFlag = False,
     store: StoreOption = None,
     name: BookOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Add a file's skills, with their counters and provenance, as one version."""
+    """Take a file's new skills, with their counters and provenance, and its newer changes, as one version."""
     from ace.skillbook.importing import read_file
+    from ace.skillbook.transfer import Transfer, import_as_version
 
-    offered = len(read_file(file).skills)  # before the store is made, so that a bad file changes nothing
-    book = open_book(store, name, create=True)
-    before = book.version
-    book.import_file(file, replace=replace)
-    operations = book.history(1)[0].update.operations if book.version > before else []
-    imported = sum(operation.type != "REMOVE" for operation in operations)
+    offered = read_file(file)  # before the store is made, so that a bad file changes nothing
+    book = open_for_change(store, name, dry_run=dry_run)
+    with book.committing(dry_run=dry_run) as commit:
+        done = import_as_version(commit, offered, file.name, replacing=replace)
+        imported = sum(after.active or not (before and before.active) for before, after in commit.touched())
+    skipped = max(len(offered.skills) - imported, 0)
     if as_json:
-        emit_json({"imported": imported, "skipped": offered - imported, "version": book.version})
-    else:
-        say(f"Imported {plural(imported, 'skill')}; {offered - imported} were there already. Version {book.version}.")
+        counts = {"imported": imported, "skipped": skipped, "version": book.version}
+        emit_json({**counts, "dry_run": dry_run, **done.to_dict()})
+        return
+    # What is only added needs no second look, unless that is what was asked for.
+    print_transfer(done if dry_run else Transfer([each for each in done.changes if each.before], done.held, done.kept))
+    counted = f"{plural(imported, 'skill')}; {skipped} were there already."
+    say(f"Would import {counted} Nothing was changed." if dry_run else f"Imported {counted} Version {book.version}.")
+    note_pending(book)
 
 
 def export(
@@ -58,7 +76,7 @@ def export(
         raise InputError(f"Cannot tell the format from the name {file.name}. Use .json or .md, or give --format.")
     book = open_book(store, name)
     # JSON is the book's backup. The other two are read by agents, who get only what review has approved.
-    skills = (book if kind is Format.json else book.for_agents()).skills(occurrences=False)
+    skills = (book if kind is Format.json else book.approved()).skills(occurrences=False)
     if kind is Format.agent_skills:
         file = write_agent_skill(file, skills)
     elif printing:

@@ -65,6 +65,10 @@ def _with_few_runs(skill: "Skill") -> "Skill":
 
 def _existing(book: "Skillbook", skill_id: str) -> "Skill":
     if (skill := book.get_skill(skill_id)) is None:
+        if book.for_learning().get_skill(skill_id):
+            raise InputError(
+                f"{skill_id} is inherited. Change it in its own book, or add a skill for the same situation here."
+            )
         raise UnknownIdError(f"The book has no skill {skill_id}. `ace skills list --all` shows the ids.")
     return skill
 
@@ -79,6 +83,7 @@ def _section(name: str | None) -> str | None:
 def list_(
     removed: Annotated[bool, typer.Option("--all", help="Include removed and held skills.")] = False,
     cases: Annotated[bool, typer.Option("--cases", help="List the solved examples, not the skills.")] = False,
+    inherited: Annotated[bool, typer.Option("--inherited", help="Include those that the book inherits.")] = False,
     section: Section = None,
     store: StoreOption = None,
     name: BookOption = None,
@@ -86,12 +91,16 @@ def list_(
 ) -> None:
     """List the active skills."""
     wanted, book = _section(section), open_book(store, name)
-    listed = (book.cases if cases else book.skills)(removed, occurrences=as_json)
+    listed = (book.cases if cases else (book.for_learning() if inherited else book).skills)(
+        removed, occurrences=as_json
+    )
     skills = [skill for skill in listed if wanted in (None, skill.section)]
     if_none = "No cases yet. `ace train` makes some." if cases else "No skills yet. `ace learn` finds some."
     _report(skills, as_json, "" if book.database.location == "memory" else if_none)
     if not removed:
         note_held(book.review.count_held())
+    if not (inherited or cases) and (count := len(book.for_agents().snapshot().inherited)):
+        note(f"The book also inherits {plural(count, 'skill')}, which --inherited lists.")
 
 
 @app.command()
@@ -106,7 +115,8 @@ def show(
     from ace.evaluation import skill_outcomes
 
     book = open_book(store, name, required=True)
-    skill, outcomes = _existing(book, skill_id), skill_outcomes(book, skill_id)[skill_id]
+    skill = book.for_learning().get_skill(skill_id) or _existing(book, skill_id)
+    outcomes = skill_outcomes(book, skill_id)[skill_id]
     count, tasks = len(skill.occurrences), skill.tasks
     skill = skill if everything else _with_few_runs(skill)
     if as_json:

@@ -25,7 +25,7 @@ def status(store: StoreOption = None, name: BookOption = None, as_json: JsonFlag
     book = open_book(store, name)
     database, stats, measured = book.database, book.stats(), lift(book)
     approved, pending, held = book.review.approved, len(book.review.pending()), book.review.count_held()
-    cases = book.snapshot().case_count
+    cases, inherited = book.snapshot().case_count, len(book.for_agents().snapshot().inherited)
     unconsolidated = (book.notes.get(LAST_CONSOLIDATION) or {}).get("error")
     books = {key: each for key, each in overview.summaries(database).items() if name in (None, key)}
     counts = Counter(overview.BookSummary().traces)
@@ -41,6 +41,7 @@ def status(store: StoreOption = None, name: BookOption = None, as_json: JsonFlag
                 "book": book.name,
                 "version": book.version,
                 "skills": stats,
+                "inherited": inherited,
                 "held": held,
                 "cases": cases,
                 "traces": counts,
@@ -59,6 +60,8 @@ def status(store: StoreOption = None, name: BookOption = None, as_json: JsonFlag
     traces = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count or state != "kept")
     say(f"{where}; book {book.name}, version {book.version}", "bold")
     say("Skills: " + ", ".join(f"{count:,} {section}" for section, count in stats["by_section"].items()))
+    if layers := book.layers():
+        say(f"Layers: {plural(inherited, 'skill')} inherited from {', '.join(each.book.name for each in layers)}")
     if held:
         say(f"Held:   {plural(held, 'skill')}, which `ace review` shows")
     if cases:

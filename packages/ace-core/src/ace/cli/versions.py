@@ -23,7 +23,7 @@ from ace.errors import UnknownIdError
 from ace.text import clip
 
 if TYPE_CHECKING:
-    from ace.skillbook import SkillChange, UpdateOperation
+    from ace.skillbook import SkillChange, Transfer, UpdateOperation
 
 _DONE = {"ADD": "added", "UPDATE": "changed", "REMOVE": "removed", "TAG": "tagged"}
 
@@ -38,6 +38,14 @@ def print_changes(changes: "list[SkillChange]", *, with_cases: bool = True) -> N
             print_skill(change.before, "- ", "red")
         if change.after:
             print_skill(change.after, "+ ", "green")
+
+
+def print_transfer(done: "Transfer") -> None:
+    print_changes(done.changes, with_cases=False)
+    for skill in done.held:
+        print_skill(skill, "? ", "yellow")
+    if done.kept:
+        say(f"Kept as they are, being newer in this book: {', '.join(skill.id for skill in done.kept)}.")
 
 
 def _what_it_did(operation: "UpdateOperation") -> str:

@@ -147,14 +147,14 @@ def evaluate(
         listed, agent, environment, book, workers=workers, resume=resume, on_progress=on_progress, token=cancel_token
     )
     version = book.version if version is None else version
-    if not book.diff(baseline, version):
+    if not book.diff(baseline, version) and (baseline or not book.for_agents().snapshot().inherited):
         logger.warning("Versions %d and %d have the same skills, so any difference is chance.", baseline, version)
     if seen := learned_from(book, listed):
         logger.warning(LEARNED_FROM, len(seen), len(listed))
     with metering(book.ledger, max_cost) as meter:
-        sides = trials.run(baseline, version)
+        sides = trials.run(baseline or None, version)
     answered = [sides[1].attempts[index] for index in sides[1].scores]
-    if version and answered and not any(attempt.skills_given for attempt in answered):
+    if (version or sides[1].inherits) and answered and not any(attempt.skills_given for attempt in answered):
         logger.warning(
             "The agent took no skill of version %d. Check that it has some, and that they reach it.", version
         )

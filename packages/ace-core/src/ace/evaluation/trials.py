@@ -46,10 +46,11 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Side:
-    """The attempts with one version's skills, by the samples' positions. Version 0 has no skills."""
+    """The attempts with one version's skills, by the samples' positions. Version 0 has only what it `inherits`."""
 
     version: int
     attempts: dict[int, Attempt] = field(default_factory=dict)
+    inherits: bool = False
 
     @property
     def scores(self) -> dict[int, float]:
@@ -86,9 +87,9 @@ class Side:
 
 
 class _Arm:
-    def __init__(self, agent: AnyAgent, environment: TaskEnvironment, book: Skillbook, version: int) -> None:
-        self.side = Side(version)
-        self.skills = SkillsAtVersion(book, version)
+    def __init__(self, agent: AnyAgent, environment: TaskEnvironment, book: Skillbook, version: int | None) -> None:
+        self.skills = SkillsAtVersion(book, version or 0, [] if version is None else book.layers())
+        self.side = Side(version or 0, inherits=bool(self.skills.snapshot().inherited))
         self.pipeline = Pipeline(execute_steps(agent, book))
         makers, self.is_identified = fingerprint([*self.pipeline.steps, environment])
         texts = [
@@ -129,8 +130,11 @@ class Trials:
         self.stopped: str | None = None
         self.resumed = 0
 
-    def run(self, *versions: int) -> list[Side]:
-        """The versions take turns on each sample, so that a drifting model or an early stop treats them alike."""
+    def run(self, *versions: int | None) -> list[Side]:
+        """The versions take turns on each sample, so that a drifting model or an early stop treats them alike.
+
+        Each has the inherited skills too. None is no skills at all.
+        """
         arms = [_Arm(self._agent, self._environment, self._book, version) for version in versions]
         for arm in arms:
             if arm.saved.answers and not (arm.is_identified if self._resume is None else self._resume):

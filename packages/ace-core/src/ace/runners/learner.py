@@ -145,7 +145,7 @@ class Learner:
         return self._book
 
     def for_book(self, name: str) -> "Learner":
-        """The same settings and store on another book, such as one tenant's. Books share no lessons."""
+        """The same settings and store on another book, such as one tenant's, which is the only one that it writes."""
         if name == self._root._name:
             return self._root
         with self._root._lock:

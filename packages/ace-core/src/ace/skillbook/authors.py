@@ -11,8 +11,8 @@ AUTOMATIC = "automatic"
 
 Removal = Literal["removed", "rolled back"]
 
-_REMOVALS: dict[str, Removal] = {"edit": "removed", "review": "removed", "rollback": "rolled back"}
-_FROM_A_FILE = ("import", "load")
+_REMOVALS: dict[str, Removal] = {"edit": "removed", "review": "removed", "sync": "removed", "rollback": "rolled back"}
+_FROM_A_FILE = ("import", "load", "sync", "promote")
 
 _CHANGES = (
     select(changes.c.type, changes.c.operation, changes.c.before, versions.c.source)
@@ -25,7 +25,7 @@ _CHANGES = (
 def is_written_by_person(connection: Connection, book: str, skill_id: str) -> bool:
     """Whether a person added or reworded it, or it came from a file that names no run for it."""
     for row in connection.execute(_CHANGES.where(changes.c.book == book, changes.c.skill_id == skill_id)).all():
-        if row.source == "edit" and (row.operation.get("issue") or row.operation.get("insight")):
+        if row.source in ("edit", "sync") and (row.operation.get("issue") or row.operation.get("insight")):
             return True
         if row.source in _FROM_A_FILE and row.type == "ADD":
             first = select(changes.c.version).filter_by(book=book, skill_id=skill_id, type="ADD").scalar_subquery()

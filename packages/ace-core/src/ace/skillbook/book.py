@@ -3,12 +3,13 @@
 import json
 import logging
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from ace.errors import InputError, StoreError, UnknownIdError
 from ace.project import DEFAULT_STORE, project_root
@@ -18,16 +19,25 @@ from ace.skillbook.commit import Commit, count_uses, read_decisions
 from ace.skillbook.editing import EditableSkills
 from ace.skillbook.export import write_export
 from ace.skillbook.history import SkillChange, Version
+from ace.skillbook.layers import Ancestry, Layer, owner_of, reference, set_parents
 from ace.skillbook.merges import Merges
 from ace.skillbook.operations import Sources, UpdateBatch
-from ace.skillbook.prompt import DEFAULT_BUDGET, SkillPrompt
+from ace.skillbook.polling import ServedBook
+from ace.skillbook.prompt import DEFAULT_BUDGET, SHARED_ID, SkillPrompt
 from ace.skillbook.prompt_cache import PromptCache
 from ace.skillbook.review import Review
-from ace.skillbook.skill import SimilarityDecision
-from ace.skillbook.views import ApprovedSkills, LatestSkills, SkillSet, on_trial
+from ace.skillbook.skill import SimilarityDecision, Skill
+from ace.skillbook.transfer import Transfer, import_as_version, take
+from ace.skillbook.views import ApprovedSkills, LatestSkills, LayeredSkills, SkillSet, on_trial
 from ace.store import Database, DrainLock, Inbox, Ledger, Lessons, Notes, SqliteDatabase, open_database
+from ace.store.ledger import NO_BOOK
+from ace.store.tables import skills
 
 StrPath = str | os.PathLike[str]
+
+
+class _DryRun(Exception):
+    """Rolls a transaction back."""
 
 
 class Skillbook(LatestSkills, EditableSkills):
@@ -44,8 +54,10 @@ class Skillbook(LatestSkills, EditableSkills):
         self.lessons = Lessons(self.database, name)
         self.ledger = Ledger(self.database, name)
         self.notes = Notes(self.database, name)
-        self._approved = ApprovedSkills(self.database, name, self._snapshot)
-        self.rendering = PromptCache(self._approved)
+        self._served, ancestry = ServedBook(self.database, name, self._snapshot), Ancestry(self.database, name)
+        self._for_agents = LayeredSkills(self.approved(), ancestry)
+        self._for_learning = LayeredSkills(LatestSkills(self.database, name, self._snapshot), ancestry)
+        self.rendering = PromptCache(self._for_agents)
 
     @classmethod
     def open(cls, path_or_url: StrPath | None = None, name: str = "default", *, create: bool = True) -> Self:
@@ -56,7 +68,7 @@ class Skillbook(LatestSkills, EditableSkills):
     def close(self) -> None:
         """Let go of the store's file. Every change is already saved."""
         self.rendering.wait()
-        self._approved.close()
+        self._served.close()
         self.database.close()
 
     def __enter__(self) -> Self:
@@ -75,8 +87,28 @@ class Skillbook(LatestSkills, EditableSkills):
     # Reading
 
     def for_agents(self) -> SkillSet:
-        """The skills that agents may read: the approved version while review is on. `as_prompt` always gives those."""
-        return self._approved
+        """The skills that agents may read, and that `as_prompt` gives: those `approved`, and the inherited ones."""
+        return self._for_agents
+
+    def approved(self) -> SkillSet:
+        """The book's own skills: the approved version while review is on, and otherwise the latest."""
+        return ApprovedSkills(self._served)
+
+    def for_learning(self) -> SkillSet:
+        """The latest skills, and the inherited ones."""
+        return self._for_learning
+
+    def closest(self, skill_ids: Sequence[str], text: str, limit: int) -> list[Skill]:
+        return self._for_learning.closest(skill_ids, text, limit)
+
+    def own_ids(self, skill_ids: Sequence[str]) -> tuple[str, ...]:
+        """The ids that a run was given, with this book's in place of those of a shared file such as AGENTS.md."""
+        if not (uids := [key.removeprefix(SHARED_ID) for key in skill_ids if key.startswith(SHARED_ID)]):
+            return tuple(skill_ids)
+        query = select(skills.c.uid, skills.c.id).filter_by(book=self.name).where(skills.c.uid.in_(uids[:10_000]))
+        with self.database.read() as connection:
+            own = {SHARED_ID + uid: key for uid, key in connection.execute(query)}
+        return tuple(dict.fromkeys(own.get(key, key) for key in skill_ids))
 
     @property
     def version(self) -> int:
@@ -86,7 +118,37 @@ class Skillbook(LatestSkills, EditableSkills):
     def as_prompt(
         self, task: str | None = None, budget: int = DEFAULT_BUDGET, *, exclude: Collection[str] = ()
     ) -> SkillPrompt:
-        return self._approved.as_prompt(task, budget, exclude=exclude)
+        return self._for_agents.as_prompt(task, budget, exclude=exclude)
+
+    # Inheriting
+
+    def layers(self) -> list[Layer]:
+        """The books that this one inherits from, nearest first."""
+        return self._for_learning.layers()
+
+    def inherit(self, *parents: "Skillbook | str", every_book: bool = False) -> None:
+        """Also give agents the approved skills of these books: the first is the nearest, before any earlier ones.
+
+        A name is that of a book in this store. With `every_book`, all of the store's books inherit, later ones too.
+        The setting is kept in the store, so it binds every process.
+        """
+        books = [Skillbook(self.database, each) if isinstance(each, str) else each for each in parents]
+        for parent in () if every_book else books:
+            above = [parent, *(layer.book for layer in parent.layers() if layer.is_named)]
+            if any((each.database, each.name) == (self.database, self.name) for each in above):
+                raise InputError(f"Book {self.name} would inherit from itself, so nothing was changed.")
+        if books:
+            self._set_parents([reference(self.database, each.database, each.name) for each in books], every_book)
+
+    def stop_inheriting(self, *, every_book: bool = False) -> None:
+        """Inherit from no book. With `every_book`, only take back what `inherit` set for the whole store."""
+        self._set_parents(None, every_book)
+
+    def _set_parents(self, parents: list[list[str]] | None, every_book: bool) -> None:
+        name = NO_BOOK if every_book else self.name
+        with self.rendering.changing(every_book=every_book), self.database.write(name) as connection:
+            set_parents(self.database, connection, name, parents)
+        self.database.last_commits[name] = object()
 
     # Changing
 
@@ -106,20 +168,29 @@ class Skillbook(LatestSkills, EditableSkills):
             return commit.finish(source, update.reasoning)
 
     def mark_used(self, skill_ids: Iterable[str]) -> None:
-        """Count one injection of each skill. This makes no version, and a store that fails costs only the count."""
+        """Count one injection of each skill, in its own book. This makes no version, and a failure costs only that."""
         if not (ids := list(skill_ids)) or on_trial.get():
             return
         try:
-            with self.database.write(self.name) as connection:
-                count_uses(self.database, connection, self.name, ids)
+            layers = self._for_agents.layers() if any("/" in key for key in ids) else []
+            by_book: defaultdict[tuple[Database, str], list[str]] = defaultdict(list)
+            for key in ids:
+                layer, own_id = owner_of(layers, key) or (None, key)
+                book = layer.book if layer else self
+                by_book[book.database, book.name].append(own_id)
+            for (database, name), own_ids in by_book.items():
+                with database.write(name) as connection:
+                    count_uses(database, connection, name, own_ids)
         except StoreError as error:  # the agent has answered, and must not lose that answer
             logging.getLogger("ace").warning("A use of skills was not counted. %s", error)
 
     @contextmanager
-    def committing(self) -> Iterator[Commit]:
+    def committing(self, *, dry_run: bool = False) -> Iterator[Commit]:
         """The one way in for every version."""
-        with self.changing() as connection:
+        with suppress(_DryRun), self.database.write(self.name) if dry_run else self.changing() as connection:
             yield Commit(self.database, connection, self.name)
+            if dry_run:
+                raise _DryRun
 
     @contextmanager
     def changing(self) -> Iterator[Connection]:
@@ -200,7 +271,8 @@ class Skillbook(LatestSkills, EditableSkills):
 
     def to_dict(self) -> dict[str, Any]:
         entries = [*self.skills(True), *self.cases(True)]
-        return importing.BookFile(entries, self._current().next_id, self.similarity_decisions()).to_dict()
+        waiting = {change.skill.id: change.before for change in self.review.pending()}
+        return importing.BookFile(entries, self._current().next_id, self.similarity_decisions(), waiting).to_dict()
 
     def dumps(self) -> str:
         return json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n"
@@ -223,11 +295,16 @@ class Skillbook(LatestSkills, EditableSkills):
         return cls().import_file(path, replace=True)
 
     def import_file(self, path: StrPath, *, replace: bool = False) -> Self:
-        """As one version, add the file's skills that this book lacks, or `replace` its skills with the file's."""
+        """As one version, take the file's new skills and its newer changes, or `replace` the book's with the file's."""
         return self._take(importing.read_file(Path(path).expanduser()), Path(path).name, replacing=replace)
+
+    def preview_import(self, path: StrPath, *, replace: bool = False) -> Transfer:
+        """What `import_file` would do."""
+        file = importing.read_file(Path(path).expanduser())
+        with self.committing(dry_run=True) as commit:
+            return take(commit, file, replacing=replace)
 
     def _take(self, file: importing.BookFile, name: str, *, replacing: bool) -> Self:
         with self.committing() as commit:
-            importing.take(commit, file, replacing=replacing)
-            commit.finish("load" if replacing else "import", f"From {name}.")
+            import_as_version(commit, file, name, replacing=replacing)
         return self

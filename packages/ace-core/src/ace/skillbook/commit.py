@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, delete, insert, literal, or_, select, up
 
 from ace.errors import InputError
 from ace.identity import InsightSource
-from ace.skillbook.operations import UpdateBatch, UpdateOperation, changed_skill, new_skill, tagged_skill
+from ace.skillbook.operations import UpdateBatch, UpdateOperation, changed_skill, new_skill, new_uid, tagged_skill
 from ace.skillbook.skill import SimilarityDecision, Skill, id_number
 from ace.store import Database, now
 from ace.store.tables import books, changes, decisions, occurrences, skills, tags, versions
@@ -88,7 +88,9 @@ class Commit:
         self._head = lock_book(database, connection, book)
         self.version: int = self._head.version + 1
         self.next_id: int = self._head.next_id
+        self.approved: int | None = self._head.approved
         self._positions: int = self._head.positions
+        self._originals: dict[str, Skill | None] = {}
         self._rows: dict[str, dict[str, Any]] = {}
         self._skills: dict[str, Skill | None] = {}
         self._has_read_all = False
@@ -106,6 +108,21 @@ class Commit:
         self._read()
         self._has_read_all = True
         return [skill for skill in self._skills.values() if skill]
+
+    def with_uid(self, uid: str) -> Skill | None:
+        self._read(skills.c.uid == uid)
+        return next((skill for skill in self._skills.values() if skill and skill.uid == uid), None)
+
+    def release_uid(self, uid: str) -> bool:
+        """Take a uid from the removed or held skill that has it. False if a served one has it."""
+        holder = self.with_uid(uid)
+        if holder and not holder.active:
+            self.apply([UpdateOperation("UPDATE", skill_id=holder.id, metadata={"state": {"uid": new_uid()}})])
+        return not (holder and holder.active)
+
+    def touched(self) -> list[tuple[Skill | None, Skill]]:
+        """Each skill that an operation has acted on, as it was and as it is."""
+        return [(before, after) for key, before in self._originals.items() if (after := self._skills[key])]
 
     def edited_since(self, stamp: int, version: int) -> list[Skill]:
         query = SELECT_SKILLS.where(skills.c.book == self.book, skills.c.stamp > stamp)
@@ -212,7 +229,7 @@ class Commit:
         if before is None:  # so that a replay makes the same skill, and not one like it
             final.metadata = {
                 **final.metadata,
-                "state": {"created_at": after.created_at} | final.metadata.get("state", {}),
+                "state": {"created_at": after.created_at, "uid": after.uid} | final.metadata.get("state", {}),
             }
         key = {"book": self.book, "version": self.version, "number": len(self._applied), "skill_id": after.id}
         self._changes.append(
@@ -228,6 +245,7 @@ class Commit:
             for source in sources
         ]
         self._applied.append(replace(final, insight_source=sources))
+        self._originals.setdefault(after.id, before)
         self._skills[after.id] = after
         row = self._rows[after.id]
         row |= {**row_from(after), "book": self.book, "stamp": self._head.stamp}

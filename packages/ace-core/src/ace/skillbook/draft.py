@@ -1,7 +1,7 @@
 """`Draft`: one run's changes to a book, which it sees at once and commits all or none."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from heapq import merge
@@ -14,7 +14,9 @@ from ace.skillbook.book import Skillbook
 from ace.skillbook.cases import Case, drop_surplus_cases, keep_case
 from ace.skillbook.commit import Commit
 from ace.skillbook.editing import EditableSkills
+from ace.skillbook.layers import owner_of
 from ace.skillbook.operations import UpdateBatch, UpdateOperation, changed_skill, new_skill, tagged_skill
+from ace.skillbook.review import OVERRIDES, REPLACES
 from ace.skillbook.skill import CASE, Skill
 from ace.skillbook.snapshot import Snapshot
 from ace.skillbook.views import SkillSet
@@ -41,15 +43,19 @@ class Draft(EditableSkills):
     """Changes to a book that are not committed yet. Reading it shows the latest version with those changes made.
 
     Added skills have provisional ids until `commit`. A pinned skill can be tagged, but not edited.
+
+    Inherited skills are in view, and their books are never written. To reword one adds this book's own version of it.
     """
 
     def __init__(self, book: Skillbook) -> None:
         super().__init__(book.database, book.name)
         self.book = book
-        self._latest = latest = book.snapshot(uses=True)
+        self._latest = latest = book.for_learning().snapshot(uses=True)
         latest.catch_up(_VECTOR_SECONDS)
         with latest.lock:
             self._stamp, self.version = latest.stamp, latest.version
+            self._inherited = {key: latest.skills[key] for key in latest.inherited}
+        self._layers = book.layers() if self._inherited else []
         self.operations: list[UpdateOperation] = []
         self._written: dict[str, Skill] = {}
         self._provisional: list[str] = []
@@ -93,8 +99,10 @@ class Draft(EditableSkills):
             return [(skill, how) for skill in gone if (how := removal_by_person(connection, self.name, skill.id))]
 
     def is_written_by_person(self, skill_id: str) -> bool:
-        with self.database.read() as connection:
-            return is_written_by_person(connection, self.name, skill_id)
+        layer, own_id = (skill_id in self._inherited and owner_of(self._layers, skill_id)) or (None, skill_id)
+        book = layer.book if layer else self.book
+        with book.database.read() as connection:
+            return is_written_by_person(connection, book.name, own_id)
 
     def _inactive_like(self, text: str, least: float) -> list[Skill]:
         wanted = terms(text)
@@ -129,7 +137,7 @@ class Draft(EditableSkills):
                 raise ConflictError
             for record in traces:
                 self.book.lessons.save(commit.connection, record, (findings or {}).get(record.uid, ()))
-            commit.apply(self.operations, self._provisional)
+            commit.apply(list(self._own_operations(commit)), self._provisional)
             if added := sum(commit.skill(case.id) is None for case in cases):
                 drop_surplus_cases(commit, added)
             for case in cases:
@@ -137,12 +145,31 @@ class Draft(EditableSkills):
             applied = commit.finish(source, reasoning, [record.uid for record in traces])
             return replace(applied, operations=[each for each in applied.operations if each.section != CASE])
 
+    def _own_operations(self, commit: Commit) -> Iterator[UpdateOperation]:
+        """The operations, with none on an inherited skill and none that adds one again."""
+        known = {skill.text for skill in self._inherited.values()}
+        for operation in self.operations:
+            if (key := operation.skill_id or "") in self._inherited:
+                continue
+            if replaced := self._inherited.get(operation.metadata.get(REPLACES, "")):
+                operation = replace(operation, metadata={**operation.metadata, OVERRIDES: replaced.uid})
+            if key not in self._provisional or self._written[key].text not in known:
+                yield operation
+        for key, old in self._inherited.items():
+            if (new := self._written.get(key, old)).text != old.text:
+                if not commit.release_uid(old.uid):
+                    raise ConflictError([holder.id for holder in [commit.with_uid(old.uid)] if holder])
+                edits = (each for each in self.operations if each.skill_id == key and each.type == "UPDATE")
+                added = UpdateOperation("ADD", new.section, new.issue, new.keywords, new.insight)
+                sources = [source for each in edits for source in each.sources]
+                yield replace(added, metadata={"state": {"uid": old.uid}}, insight_source=sources)
+
     def _clashes(self, commit: Commit) -> list[str]:
         added = {operation.skill_id for operation in self.operations if operation.type == "ADD"}
         edited = {
             each.skill_id for each in self.operations if each.type in ("UPDATE", "REMOVE") and not each.only_repeats
         }
-        clashes = [skill_id for skill_id in self._written if skill_id not in added and not commit.skill(skill_id)]
+        clashes = [key for key in self._written if not (key in added or key in self._inherited or commit.skill(key))]
         new_terms = [terms(skill.text) for skill in self._written.values() if skill.id in added and _is_kept(skill)]
         for skill in commit.edited_since(self._stamp, self.version):
             lost_lesson = skill.id in self._written and not _is_kept(skill)
@@ -168,6 +195,10 @@ class Draft(EditableSkills):
             skill = tagged_skill(skill, operation.metadata["delta"], [None] * max(1, len(operation.sources)))
         elif skill.pinned and not operation.only_repeats:
             raise InputError(f"Skill {skill.id} is pinned: learning can tag it, but not change or remove it.")
+        elif skill.id in self._inherited and operation.type == "REMOVE":
+            raise InputError(
+                f"Skill {skill.id} is inherited, so it cannot be removed. Update it to say what holds here."
+            )
         else:
             skill = changed_skill(skill, operation)
         self._written[skill.id], self._whole = skill, None

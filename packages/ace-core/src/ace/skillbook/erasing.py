@@ -4,15 +4,17 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Connection, delete, or_, select, update
+from sqlalchemy import Connection, delete, insert, or_, select, update
 
 from ace.identity import QUOTES
 from ace.skillbook.operations import UpdateOperation
 from ace.skillbook.skill import CASE
 from ace.store import Inbox
-from ace.store.tables import books, changes, decisions, metadata, occurrences, skills, tags, traces, versions
+from ace.store.tables import books, changes, decisions, metadata, notes, occurrences, skills, tags, traces, versions
 
 ERASED = "(erased)"
+# With a uid, the key of a note: a sync must not bring this skill back.
+FORGOTTEN_SKILL = "ace.forgotten_skill/"
 
 
 def erase_skill(connection: Connection, inbox: Inbox, book: str, skill_id: str) -> None:
@@ -24,6 +26,10 @@ def erase_skill(connection: Connection, inbox: Inbox, book: str, skill_id: str) 
             source = {name: value for name, value in row.source.items() if name not in (*QUOTES, "trace_refs")}
             connection.execute(update(occurrences).filter_by(id=row.id).values(source=source))
     _erase_reasons(connection, book, select(changes.c.version).filter_by(book=book, skill_id=skill_id))
+    uid = connection.scalar(select(skills.c.uid).filter_by(book=book, id=skill_id))
+    tombstone = {"book": book, "key": f"{FORGOTTEN_SKILL}{uid}"}
+    connection.execute(delete(notes).filter_by(**tombstone))
+    connection.execute(insert(notes).values(**tombstone, value=True))
     _delete(connection, book, skill_id)
     _delete_what_they_hold(connection, book, teachers)
 

@@ -107,7 +107,7 @@ def restoring(current: Skill, then: Skill | None) -> UpdateOperation:
     if then.created_at == current.created_at:
         del state["created_at"]  # replayed in another book, it would part the skill from its occurrences
     else:
-        state |= {name: getattr(then, name) for name in COUNTERS}
+        state |= {name: getattr(then, name) for name in (*COUNTERS, "uid")}
     return UpdateOperation("UPDATE", skill_id=current.id, metadata={"state": state})
 
 

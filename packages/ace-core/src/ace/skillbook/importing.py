@@ -1,4 +1,4 @@
-"""Reading skillbook JSON of every published layout and text playbooks, and bringing their skills into a book."""
+"""Reading skillbook JSON of every published layout and text playbooks."""
 
 import json
 import re
@@ -7,15 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import delete
-
 from ace.errors import SkillbookFormatError
-from ace.identity import InsightSource
-from ace.skillbook.commit import Commit, read_occurrences
-from ace.skillbook.merges import Merges
+from ace.identity import InsightSource, implied_uids, skill_uid
 from ace.skillbook.operations import UpdateOperation, new_skill
-from ace.skillbook.skill import CASE, COUNTERS, SimilarityDecision, Skill, id_number, normal_keywords
-from ace.store.tables import decisions
+from ace.skillbook.skill import CASE, COUNTERS, UID, SimilarityDecision, Skill, normal_keywords
 
 SCHEMA_VERSION = "2"
 MAX_FILE_BYTES = 512 * 2**20
@@ -26,26 +21,36 @@ _BULLET = re.compile(r"\s*(?:[-*]\s+)?\[([\w-]+-\d+)\]\s*(?:helpful=(\d+)\s+harm
 
 @dataclass
 class BookFile:
-    """What a file holds, checked whole before any of it reaches a book."""
+    """What a file holds, checked whole before any of it reaches a book.
+
+    `unapproved` has, for each skill whose last change waits for review, what agents have of it.
+    """
 
     skills: list[Skill]
     next_id: int = 0
     decisions: dict[tuple[str, str], SimilarityDecision] = field(default_factory=dict)
+    unapproved: dict[str, Skill | None] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         sections: dict[str, list[str]] = {}
         for skill in self.skills:
             if skill.section != CASE:
                 sections.setdefault(skill.section, []).append(skill.id)
-        cases = {case.id: case.to_dict() for case in self.skills if case.section == CASE}
+        cases = {case.id: self._entry(case) for case in self.skills if case.section == CASE}
         return {
             "schema_version": SCHEMA_VERSION,
-            "skills": {skill.id: skill.to_dict() for skill in self.skills if skill.section != CASE},
+            "skills": {skill.id: self._entry(skill) for skill in self.skills if skill.section != CASE},
             **({"cases": cases} if cases else {}),
             "sections": dict(sorted(sections.items())),
             "next_id": self.next_id,
             "similarity_decisions": {",".join(pair): vars(self.decisions[pair]) for pair in sorted(self.decisions)},
         }
+
+    def _entry(self, skill: Skill) -> dict[str, Any]:
+        if skill.id not in self.unapproved:
+            return skill.to_dict()
+        then = self.unapproved[skill.id]
+        return {**skill.to_dict(), "approved": {**then.content(), "updated_at": then.updated_at} if then else False}
 
 
 def read_file(path: Path) -> BookFile:
@@ -88,6 +93,17 @@ def read_dict(payload: Mapping[str, Any], name: str) -> BookFile:
             where = f"skill {skill_id}"
             book.skills.append(skill := _read_skill(skill_id, entry, is_case=skill_id in cases))
             json.dumps(skill.to_dict(), ensure_ascii=False).encode()  # a lone surrogate cannot be stored
+        book.skills = _named(book.skills, {**entries, **cases})
+        for skill in book.skills:
+            where, entry = f"skill {skill.id}", cases.get(skill.id) or entries[skill.id]
+            if isinstance(approved := entry.get("approved", True), Mapping):
+                then = {**entry, **approved, "active": True, "held": None, "created_at": skill.created_at}
+                book.unapproved[skill.id] = replace(
+                    _read_skill(skill.id, then, is_case=skill.id in cases), uid=skill.uid
+                )
+                json.dumps(approved, ensure_ascii=False).encode()
+            elif not _flag(approved):
+                book.unapproved[skill.id] = None
         where = "similarity_decisions"
         for pair, decision in (payload.get(where) or {}).items():
             first, _, second = pair.partition(",")
@@ -100,9 +116,22 @@ def read_dict(payload: Mapping[str, Any], name: str) -> BookFile:
     return book
 
 
+def _named(skills: list[Skill], entries: Mapping[str, Mapping[str, Any]]) -> list[Skill]:
+    """Each with its uid. An entry that was copied by hand has another's, and gets its own."""
+    implied = implied_uids([(str(entries[s.id].get("created_at") or ""), s.issue, s.insight) for s in skills])
+    named: dict[str, Skill] = {}
+    for skill, fallback in zip(skills, implied, strict=True):
+        uid = entries[skill.id].get("uid") or fallback
+        uid = skill_uid(uid, skill.id) if uid in named else uid
+        named[uid] = replace(skill, uid=uid)
+    return list(named.values())
+
+
 def _read_skill(skill_id: str, entry: Mapping[str, Any], *, is_case: bool) -> Skill:
     if not skill_id.strip():
         raise ValueError("its id is empty")
+    if (uid := entry.get("uid")) and not UID.fullmatch(uid):
+        raise ValueError("its uid is not a plain name")
     issue, insight = entry.get("issue"), entry.get("insight")
     if issue is None:  # earlier layouts have one text
         issue = insight = entry.get("content")
@@ -158,66 +187,3 @@ def _flag(value: object) -> bool:
 
 def _refusal(name: str, cause: str) -> SkillbookFormatError:
     return SkillbookFormatError(f"Cannot read {name}: {cause}. Nothing was changed.")
-
-
-def take(commit: Commit, file: BookFile, *, replacing: bool) -> None:
-    """Add the file's skills that the book lacks, or, if `replacing`, replace the book's with the file's."""
-    sources = read_occurrences(commit.connection, commit.book)
-    current = [replace(s, occurrences=sources.get((s.id, s.created_at), [])) for s in commit.all_skills()]
-    ids: dict[str, str] = {}
-    if replacing:
-        operations = _replacing(current, file.skills)
-        commit.connection.execute(delete(decisions).filter_by(book=commit.book))
-    else:
-        operations, ids = _adding(current, file.skills, commit.next_id)
-        merges = Merges(commit)
-        for revived in (operation.skill_id for operation in operations if operation.type == "UPDATE"):
-            merges.unfold(revived or "")
-    commit.apply(operations)
-    commit.next_id = max(commit.next_id, file.next_id)
-    for (first, second), decision in file.decisions.items():
-        if replacing or (first in ids and second in ids):
-            commit.keep_apart(ids.get(first, first), ids.get(second, second), decision)
-
-
-def _setting(kind: str, skill: Skill, skill_id: str, known: Skill | None = None) -> UpdateOperation:
-    state = {name: getattr(skill, name) for name in (*skill.state(), *COUNTERS, "updated_at")}
-    seen = set(known.occurrences) if known and known.created_at == skill.created_at else set()
-    sources = [source for source in skill.occurrences if source not in seen]
-    payload = {"type": kind, "section": skill.section, "skill_id": skill_id, "insight_source": sources}
-    return UpdateOperation.from_json({**payload, "metadata": {"state": state}})
-
-
-def _replacing(current: list[Skill], incoming: list[Skill]) -> list[UpdateOperation]:
-    """Make the book's active skills exactly the file's, under the file's ids."""
-    known = {skill.id: skill for skill in current}
-    wanted = {skill.id for skill in incoming}
-    return [
-        *(UpdateOperation("REMOVE", skill_id=skill.id) for skill in current if skill.id not in wanted),
-        *(_setting("UPDATE" if s.id in known else "ADD", s, s.id, known.get(s.id)) for s in incoming),
-    ]
-
-
-def _adding(current: list[Skill], incoming: list[Skill], ids_used: int) -> tuple[list[UpdateOperation], dict[str, str]]:
-    """Add the skills whose text the book lacks. Returns the operations and each incoming id's id in the book.
-
-    A skill keeps its id unless the book has ever used it; then it gets the next free one.
-    """
-    by_text = {(skill.section, skill.text): skill for skill in sorted(current, key=lambda skill: skill.active)}
-    taken = {skill.id for skill in current}
-    taken |= {skill.id for skill in incoming if 0 < id_number(skill.id) <= ids_used}
-    number = max([ids_used, *(id_number(skill.id) for skill in incoming)])
-    operations, final_ids = [], {}
-    for skill in incoming:
-        if same := by_text.get((skill.section, skill.text)):
-            final_ids[skill.id] = same.id
-            if skill.active and not same.active:
-                operations.append(UpdateOperation("UPDATE", skill_id=same.id, metadata={"state": {"active": True}}))
-            continue
-        if skill.section == CASE and skill.id in taken:  # the book has its own answer to that request
-            continue
-        if skill.id in taken:
-            number += 1
-        final_ids[skill.id] = f"{skill.section}-{number:05d}" if skill.id in taken else skill.id
-        operations.append(_setting("ADD", skill, final_ids[skill.id]))
-    return operations, final_ids

@@ -1,5 +1,6 @@
 """Changes as data. Every change to a book is one of these, so its history can be replayed."""
 
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
@@ -84,7 +85,13 @@ def new_skill(operation: UpdateOperation, skill_id: str) -> Skill:
     if section not in SECTIONS:
         section, keywords, insight = "context", normal_keywords([section, *keywords]), insight or issue
     values = {"section": section, "keywords": keywords or [section], "issue": issue, "insight": insight}
-    return Skill(id=skill_id, **(values | operation.metadata.get("state", {})))
+    state = operation.metadata.get("state", {})
+    values["uid"] = "" if "created_at" in state else new_uid()
+    return Skill(id=skill_id, **(values | state))
+
+
+def new_uid() -> str:
+    return secrets.token_hex(6)
 
 
 def changed_skill(skill: Skill, operation: UpdateOperation) -> Skill:

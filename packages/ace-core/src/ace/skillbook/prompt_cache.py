@@ -4,6 +4,7 @@ import atexit
 import hashlib
 import json
 import logging
+import re
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,17 +12,24 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from sqlalchemy import select
 
 from ace.background import Chore, Workers
-from ace.errors import InputError
+from ace.errors import InputError, StoreError
 from ace.files import write_atomically
 from ace.skillbook.saved_index import index_of
-from ace.skillbook.views import SkillSet
-from ace.store import Notes
+from ace.skillbook.views import LayeredSkills
+from ace.store import Database, Notes
+from ace.store.tables import notes
 
 _BUDGET_NOTE = "ace.rendering"
+_HEIR_NOTE = f"{_BUDGET_NOTE}/"  # with the path of the file of a book that inherits from this one
+_FILE_NAME = re.compile(r".+\.[0-9a-f]{12}\.json")
 _EXIT_SECONDS = 10.0  # past this, the next reader renders
 _DELAY_SECONDS = 0.1  # commits that come this close together share one rendering
+
+# A range, which the notes' index serves: "0" follows "/".
+_KEPT = select(notes.c.book, notes.c.key).where(notes.c.key >= _BUDGET_NOTE, notes.c.key < f"{_BUDGET_NOTE}0")
 
 logger = logging.getLogger("ace")
 
@@ -43,13 +51,13 @@ class PromptCache:
 
     A commit only deletes the file, so its cost does not depend on the book. A thread writes the file again a moment
     later, or at the latest when the book is closed or the process exits. A reader that finds none calls `keep`.
+    A commit also deletes the files of the books that inherit from this one, and leaves those to their readers.
     """
 
-    def __init__(self, book: SkillSet) -> None:
+    def __init__(self, book: LayeredSkills) -> None:
         self._book = book
         self._notes = Notes(book.database, book.name)
-        digest = hashlib.sha256(book.name.encode()).hexdigest()[:12]
-        self.path = Path(f"{book.database.path}.{digest}.json") if book.database.path else None
+        self.path = _path_of(book.database, book.name) if book.database.path else None
         self._refreshing = Chore(_workers, self._refresh)
 
     def keep(self, budget: int) -> dict[str, Any]:
@@ -59,44 +67,53 @@ class PromptCache:
         if self._notes.get(_BUDGET_NOTE) != budget:
             self._notes.set(_BUDGET_NOTE, budget)
         with FileLock(f"{self.path}.lock", mode=0o600):  # so the last to write has seen the last commit
-            before = self._state()
+            before = self._book.snapshot().revision()
+            self._tell_parents()
             prompt = self._book.as_prompt(None, budget)
             complete = not self._book.as_prompt(None, budget, exclude=set(prompt.skill_ids))
             content: dict[str, Any] = {"text": str(prompt), "skill_ids": list(prompt.skill_ids), "complete": complete}
             if not complete:
                 content["index"] = index_of(self._book.snapshot())
             write_atomically(self.path, json.dumps(content), private=True)
-            if self._state() != before:  # a commit withdrew the file while this one was being made
-                self._withdraw()
+            if self._book.snapshot().revision() != before:  # a commit withdrew the file while this one was being made
+                _delete([self.path])
                 self._refreshing.wake(_DELAY_SECONDS)
         return content
 
-    def _state(self) -> tuple[int, int | None, int]:
-        skills = self._book.snapshot()
-        return skills.version, skills.approved, len(skills.skills)
+    def _tell_parents(self) -> None:
+        for layer in self._book.layers():
+            theirs, key = Notes(layer.book.database, layer.book.name), f"{_HEIR_NOTE}{self.path}"
+            try:
+                if theirs.get(key) is None:
+                    theirs.set(key, True)
+            except StoreError as error:
+                logger.warning("Hooks will not notice changes to book %s. %s", layer.book.name, error)
 
     @contextmanager
-    def changing(self) -> Iterator[None]:
+    def changing(self, *, every_book: bool = False) -> Iterator[None]:
         """Wrap whatever changes what `as_prompt` gives. It never fails the change."""
-        is_kept = self.path is not None and self._notes.get(_BUDGET_NOTE) is not None
-        if is_kept:
-            self._withdraw()  # first, so that a crash leaves no file rather than a stale one
+        files = self._files(every_book)
+        _delete(files)  # first, so that a crash leaves no file rather than a stale one
         try:
             yield
         finally:
-            if is_kept:
-                self._withdraw()
+            _delete(files)
+            if self.path in files:
                 _stale.add(self)
                 self._refreshing.wake(_DELAY_SECONDS)
+
+    def _files(self, every_book: bool) -> list[Path]:
+        if self.path is None:
+            return []
+        database = self._book.database
+        query = _KEPT if every_book else _KEPT.filter_by(book=self._book.name)
+        with database.read() as connection:
+            rows = connection.execute(query).all()
+        return [_path_of(database, book) if key == _BUDGET_NOTE else Path(key[len(_HEIR_NOTE) :]) for book, key in rows]
 
     def wait(self, timeout: float | None = None) -> None:
         """Until the file shows this process's commits."""
         self._refreshing.wait(timeout)
-
-    def _withdraw(self) -> None:
-        assert self.path is not None
-        with suppress(OSError):  # the refresh meets the same cause, and reports it
-            self.path.unlink()
 
     def _refresh(self) -> None:
         try:
@@ -104,3 +121,14 @@ class PromptCache:
                 self.keep(self._notes.get(_BUDGET_NOTE))
         except Exception as error:  # noqa: BLE001 - the commit stands
             logger.warning("Could not refresh %s: %s", self.path, error)
+
+
+def _path_of(database: Database, book: str) -> Path:
+    return Path(f"{database.path}.{hashlib.sha256(book.encode()).hexdigest()[:12]}.json")
+
+
+def _delete(files: list[Path]) -> None:
+    for file in files:
+        if _FILE_NAME.fullmatch(file.name):
+            with suppress(OSError):  # the refresh meets the same cause, and reports it
+                file.unlink()

@@ -17,6 +17,8 @@ from ace.store.tables import books, changes, skills
 
 # In the metadata of a held skill's ADD: the served skill that it would take the place of.
 REPLACES = "replaces"
+# Beside that, if it is an inherited skill: its uid.
+OVERRIDES = "overrides"
 
 
 class Versioned(Protocol):
@@ -101,7 +103,9 @@ class Review:
         nothing_waits = self.approved is not None and not self.pending(seen := self._book.version)
         with self._book.committing() as commit:
             for skill_id in _all_held(commit, skill_ids):
-                commit.apply([UpdateOperation("UPDATE", skill_id=skill_id, metadata={"state": {"active": True}})])
+                uid = _origin(commit.connection, commit.book, skill_id).get(OVERRIDES)
+                state = {"active": True, **({"uid": uid} if uid and commit.release_uid(uid) else {})}
+                commit.apply([UpdateOperation("UPDATE", skill_id=skill_id, metadata={"state": state})])
                 if old_id := replaced_by(commit.connection, commit.book, skill_id):
                     _require_unchanged(commit, old_id, skill_id)
                     commit.apply([UpdateOperation("REMOVE", skill_id=old_id, reason=f"Replaced by {skill_id}.")])
@@ -138,9 +142,12 @@ def _all_held(commit: Commit, skill_ids: Collection[str]) -> Collection[str]:
 
 def replaced_by(connection: Connection, book: str, held_id: str) -> str | None:
     """The id of the skill whose place a held one would take."""
-    added = select(changes.c.operation).filter_by(book=book, skill_id=held_id, type="ADD")
-    old_id: str | None = (connection.scalar(added) or {}).get("metadata", {}).get(REPLACES)
-    return old_id
+    return _origin(connection, book, held_id).get(REPLACES)
+
+
+def _origin(connection: Connection, book: str, skill_id: str) -> dict[str, str]:
+    added = select(changes.c.operation).filter_by(book=book, skill_id=skill_id, type="ADD")
+    return dict((connection.scalar(added) or {}).get("metadata", {}))
 
 
 def _require_unchanged(commit: Commit, old_id: str, held_id: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from ace.skillbook.prompt import CASES_FRAME_TOKENS, FRAME_TOKENS, SkillPrompt, block, case_line, with_cases
+from ace.skillbook.prompt import CASES_FRAME_TOKENS, SkillPrompt, block, case_line, frame_tokens, with_cases
 from ace.skillbook.skill import CASE
 from ace.skillbook.snapshot import Snapshot
 from ace.text import count_tokens
@@ -50,7 +50,7 @@ def _cases(book: Snapshot, task: str, room: int, exclude: Collection[str]) -> di
 
 def _skills(book: Snapshot, task: str | None, budget: int, exclude: Collection[str]) -> SkillPrompt:
     """Everything while it fits; past that, pinned skills and then the most relevant and best proven."""
-    room = budget - FRAME_TOKENS
+    room = budget - frame_tokens(book.header)
     with book.lock:
         if book.line_tokens <= room:
             return _block(book, (skill_id for skill_id in book.lines if skill_id not in exclude))
@@ -87,4 +87,4 @@ def _ranked(book: Snapshot, relevance: dict[str, float], enough: int) -> tuple[l
 
 def _block(book: Snapshot, skill_ids: Iterable[str]) -> SkillPrompt:
     ordered = sorted(skill_ids, key=book.lines.__getitem__)  # a stable order lets providers cache the prompt
-    return block(ordered, (book.lines[skill_id].text for skill_id in ordered))
+    return block(ordered, (book.lines[skill_id].text for skill_id in ordered), book.header)

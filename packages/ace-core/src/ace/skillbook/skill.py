@@ -1,11 +1,12 @@
 """One learned lesson."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ace.errors import InputError
-from ace.identity import InsightSource
+from ace.identity import InsightSource, skill_uid
 from ace.store import now
 
 SECTIONS = ("context", "harness")
@@ -13,7 +14,11 @@ CASE = "case"
 COUNTERS = ("used_count", "helpful_count", "harmful_count", "neutral_count")
 # What an edit can change and a rollback restores.
 STATE = ("section", "keywords", "issue", "insight", "active", "pinned", "held", "created_at")
+# What is the same in every book that has the skill.
+CONTENT = ("section", "keywords", "issue", "insight", "pinned")
 MAX_SKILL_CHARS = 100_000
+# A uid is also a file's name in the shared copy.
+UID = re.compile(r"(?!(?i:readme)\Z)\w[\w .-]{0,99}")
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,8 @@ class Skill:
 
     `context` skills are given to the agent; `harness` skills are notes for its developer. This is a read-only copy:
     change a skill through its `Skillbook`.
+
+    `id` is its name in this book, and `uid` is the same in every book that has it.
 
     A skill that waits for the owner is not `active`, and `held` says why. A case is stored as a skill of the section
     `case`: its `issue` is the request, and its `insight` the right answer.
@@ -42,8 +49,11 @@ class Skill:
     updated_at: str = field(default_factory=now)
     pinned: bool = False
     held: str | None = None
+    uid: str = ""
 
     def __post_init__(self) -> None:
+        if not self.uid:
+            object.__setattr__(self, "uid", skill_uid(self.created_at))
         if self.section not in (*SECTIONS, CASE):
             raise InputError(f"A skill's section is `context` or `harness`, not {self.section!r}.")
         if not self.issue.strip():
@@ -85,13 +95,17 @@ class Skill:
     def state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in STATE}
 
+    def content(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in CONTENT}
+
     def to_dict(self) -> dict[str, Any]:
         values = {name: value for name, value in vars(self).items() if name != "held" or value}
         return {**values, "occurrences": [source.to_dict() for source in self.occurrences]}
 
     def to_llm_dict(self) -> dict[str, Any]:
         """Without provenance and times."""
-        return {k: v for k, v in self.to_dict().items() if k not in ("occurrences", "created_at", "updated_at")}
+        left_out = ("occurrences", "created_at", "updated_at", "uid")
+        return {name: value for name, value in self.to_dict().items() if name not in left_out}
 
 
 @dataclass(frozen=True)

@@ -13,16 +13,15 @@ from ace.process import reset_now_and_after_fork
 from ace.skillbook.commit import SELECT_SKILLS, skill_from
 from ace.skillbook.history import edited_after
 from ace.skillbook.index import SkillIndex
-from ace.skillbook.prompt import skill_line
+from ace.skillbook.prompt import HEADER, skill_line
 from ace.skillbook.skill import CASE, Skill
 from ace.skillbook.vectors import SkillVectors
 from ace.store import Database
+from ace.store.ledger import NO_BOOK
 from ace.store.tables import books, skills
 from ace.text import count_tokens
 
-_HEAD = select(books.c.version, books.c.stamp, books.c.erasures, books.c.next_id, books.c.approved).filter_by(
-    book=bindparam("name")
-)
+_HEADS = select(books).where((books.c.book == bindparam("name")) | (books.c.book == NO_BOOK))
 _CHANGED = SELECT_SKILLS.where(skills.c.book == bindparam("name"), skills.c.stamp > bindparam("since"))
 
 _TRIAL_USES = 3
@@ -40,7 +39,11 @@ class Snapshot:
     """A book's skills and indexes in memory, without occurrences. Hold `lock` to read anything here.
 
     Unless it `is_latest`, their text and state are those of the approved or held version, with the latest counters.
+    `parents` are the books that it names to inherit from, and `store_parents` those that every book does.
     """
+
+    header = HEADER
+    inherited: frozenset[str] = frozenset()
 
     def __init__(self, database: Database, book: str, *, is_latest: bool = True) -> None:
         self._db = database
@@ -52,6 +55,8 @@ class Snapshot:
         self.lock = threading.RLock()
         self._refreshing = threading.Lock()  # apart from `lock`, so that no reader waits for the store
         self.approved: int | None = None
+        self.parents: list[list[str]] | None = None
+        self.store_parents: list[list[str]] = []
         self._clear()
 
     def _clear(self) -> None:
@@ -74,9 +79,11 @@ class Snapshot:
         """Pick up commits from any process. With `uses=False`, a change to `used_count` alone is left for later."""
         with self._refreshing:
             with self._db.read() as connection:
-                head = connection.execute(_HEAD, {"name": self._book}).first()
-                if head is None:
+                heads = {row.book: row for row in connection.execute(_HEADS, {"name": self._book}).all()}
+                self.store_parents = heads[NO_BOOK].parents if NO_BOOK in heads else []
+                if (head := heads.get(self._book)) is None:
                     return
+                self.parents = head.parents
                 moved = head.approved != self.approved
                 erased = head.erasures != self._erasures or head.stamp < self.stamp  # or restored from a backup
                 if head.stamp == self.stamp or (head.version == self.version and not (uses or moved or erased)):
@@ -88,7 +95,12 @@ class Snapshot:
                     self._clear()
                 for skill, position in changed:
                     self.put(skill, position)
-                self.version, self.stamp, self._erasures, self.next_id, self.approved = head
+                self.version, self.stamp, self._erasures = head.version, head.stamp, head.erasures
+                self.next_id, self.approved = head.next_id, head.approved
+
+    def revision(self) -> object:
+        """A value that changes whenever a skill does."""
+        return self.version, self.approved, self._erasures
 
     def hold(self, version: int) -> None:
         """Read the skills of `version`, once. A snapshot that is held is never refreshed."""

@@ -11,11 +11,12 @@ from typing import Any
 from ace.errors import ACEError, UnknownVersionError
 from ace.process import is_on
 from ace.skillbook.commit import read_occurrences
-from ace.skillbook.polling import PolledBook
-from ace.skillbook.prompt import DEFAULT_BUDGET, FRAME_TOKENS, SkillPrompt
+from ace.skillbook.layers import Ancestry, Layer, Overlay
+from ace.skillbook.polling import ServedBook
+from ace.skillbook.prompt import DEFAULT_BUDGET, SkillPrompt, frame_tokens
 from ace.skillbook.selection import select_prompt
 from ace.skillbook.skill import CASE, SECTIONS, Skill, normal_keywords
-from ace.skillbook.snapshot import Snapshot, injectable
+from ace.skillbook.snapshot import Snapshot
 from ace.skillbook.words import WordIndex
 from ace.store import Database
 
@@ -130,9 +131,9 @@ class SkillSet(ABC):
 class LatestSkills(SkillSet):
     """The skills as of the last commit, approved or not. Its search waits for the vectors."""
 
-    def __init__(self, database: Database, name: str) -> None:
+    def __init__(self, database: Database, name: str, snapshot: Snapshot | None = None) -> None:
         super().__init__(database, name)
-        self._snapshot = Snapshot(database, name)
+        self._snapshot = snapshot or Snapshot(database, name)
 
     def snapshot(self, *, uses: bool = False) -> Snapshot:
         if trial := on_trial.get():
@@ -146,40 +147,60 @@ class LatestSkills(SkillSet):
 
 
 class ApprovedSkills(SkillSet):
-    """The skills that agents may read: the approved version while review is on, and otherwise the `latest`."""
+    """A book's own skills that agents may read, without any that it inherits."""
 
-    def __init__(self, database: Database, name: str, latest: Snapshot) -> None:
-        super().__init__(database, name)
-        self._snapshots = (latest, Snapshot(database, name, is_latest=False))
-        self._polled = PolledBook(database, name, *self._snapshots) if database.is_server else None
+    def __init__(self, served: ServedBook) -> None:
+        super().__init__(served.database, served.name)
+        self._served = served
 
     def snapshot(self, *, uses: bool = False) -> Snapshot:
         if trial := on_trial.get():
             return trial.snapshot()
-        return self._polled.current() if self._polled else injectable(*self._snapshots, uses=uses)
+        return self._served.snapshot(uses=uses)
 
-    def close(self) -> None:
-        if self._polled:
-            self._polled.stop()
+
+class LayeredSkills(SkillSet):
+    """A set of a book's own skills, with the approved ones of the books that it inherits from."""
+
+    def __init__(self, own: SkillSet, ancestry: Ancestry) -> None:
+        super().__init__(own.database, own.name)
+        self._own, self._ancestry = own, ancestry
+        self._overlay = Overlay(own.database, own.name)
+
+    def layers(self) -> list[Layer]:
+        return self._ancestry.layers(self._own.snapshot())
+
+    def snapshot(self, *, uses: bool = False) -> Snapshot:
+        own = self._own.snapshot(uses=uses)
+        return own if on_trial.get() else self._overlay.over(own, self._ancestry.layers(own, uses=uses))
 
 
 class SkillsAtVersion(SkillSet):
-    """The skills of one version, whatever is committed meanwhile and whether or not review is on."""
+    """The skills of one version, whatever is committed meanwhile and whether or not review is on.
 
-    def __init__(self, book: LatestSkills, version: int) -> None:
+    Those of `layers` are added as they are now.
+    """
+
+    def __init__(self, book: LatestSkills, version: int, layers: Sequence[Layer] = ()) -> None:
         if not 0 <= version <= (latest := book.snapshot().version):
             raise UnknownVersionError(
                 f"The book has no version {version}; it is at {latest}. `ace history` lists them."
             )
         super().__init__(book.database, book.name)
         self.version = version
-        self._snapshot = Snapshot(book.database, book.name, is_latest=False)
-        if self.snapshot().line_tokens > DEFAULT_BUDGET - FRAME_TOKENS or self._snapshot.case_count:
-            self._snapshot.catch_up()  # or early samples would get skills by words, and later ones by meaning
+        self._held = [(Snapshot(book.database, book.name, is_latest=False), version)]
+        self._layers, self._overlay = [], Overlay(book.database, book.name)
+        for layer in layers:
+            frozen, live = Snapshot(layer.book.database, layer.book.name, is_latest=False), layer.snapshot
+            self._held.append((frozen, live.version if live.approved is None else live.approved))
+            self._layers.append(layer._replace(snapshot=frozen))
+        if (whole := self.snapshot()).line_tokens > DEFAULT_BUDGET - frame_tokens(whole.header) or whole.case_count:
+            whole.catch_up()  # or early samples would get skills by words, and later ones by meaning
 
     def snapshot(self, *, uses: bool = False) -> Snapshot:
-        self._snapshot.hold(self.version)  # each time, since a fork empties it
-        return self._snapshot
+        for snapshot, version in self._held:
+            snapshot.hold(version)  # each time, since a fork empties it
+        return self._overlay.over(self._held[0][0], self._layers)
 
 
 class SkillbookView:

@@ -21,5 +21,5 @@ class ExportSkillbookMarkdownStep:
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
         if self.skillbook.version:
-            write_markdown(self.path, self.skillbook.for_agents().skills(occurrences=False))
+            write_markdown(self.path, self.skillbook.approved().skills(occurrences=False))
         return ctx

@@ -3,14 +3,15 @@
 import logging
 from collections.abc import Callable
 
-from sqlalchemy import Connection, Table, exists, func, insert, inspect, select, update
+from sqlalchemy import Connection, Table, bindparam, exists, func, insert, inspect, select, update
 from sqlalchemy.schema import CreateColumn
 
 from ace.errors import SkillbookFormatError
-from ace.identity import InsightSource
+from ace.identity import InsightSource, implied_uids
 from ace.store.tables import (
     JSON,
     bodies,
+    books,
     changes,
     forgotten,
     lessons,
@@ -60,8 +61,10 @@ def _add_lessons(connection: Connection) -> None:
 
 
 def _to_format_3(connection: Connection) -> None:
-    """Held skills, votes by task, related runs, conversations, and each run's outcome and deciding step."""
-    _add_columns(connection, skills, "held")
+    """Held skills, uids, layers, votes by task, related runs, conversations, and runs' outcomes and deciding steps."""
+    _add_columns(connection, skills, "held", "uid")
+    _add_columns(connection, books, "parents")
+    _name_skills(connection)
     _add_columns(connection, tags, "task_key", "conversation_key")
     _add_columns(connection, traces, "kin", "user_key", "trusted", "as_case", "conversation_key")
     _add_columns(connection, lessons, "step", "success", "is_judged")
@@ -69,6 +72,15 @@ def _to_format_3(connection: Connection) -> None:
     span_names.create(connection)
     by_conversation = "ace_traces_by_conversation ON ace_traces (book, conversation_key, recorded_at)"
     connection.exec_driver_sql(f"CREATE INDEX {by_conversation}")
+
+
+def _name_skills(connection: Connection) -> None:
+    for book in connection.scalars(select(skills.c.book).distinct()).all():
+        query = select(skills.c.id, skills.c.created_at, skills.c.issue, skills.c.insight).filter_by(book=book)
+        rows = connection.execute(query.order_by(skills.c.position)).all()
+        uids = implied_uids([(row.created_at, row.issue, row.insight) for row in rows])
+        naming = update(skills).filter_by(book=book, id=bindparam("known_as"))
+        connection.execute(naming, [{"known_as": row.id, "uid": uid} for row, uid in zip(rows, uids, strict=True)])
 
 
 def _add_columns(connection: Connection, table: Table, *names: str) -> None:

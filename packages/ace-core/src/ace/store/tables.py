@@ -50,6 +50,7 @@ books = Table(
     Column("stamp", BigInteger, nullable=False, default=0),
     Column("erasures", Integer, nullable=False, default=0),
     Column("approved", Integer),  # the version that agents read, while review is on
+    Column("parents", JSON),  # each as [store, book]; in the row of `NO_BOOK`, those of every book
 )
 
 skills = Table(
@@ -73,6 +74,7 @@ skills = Table(
     Column("stamp", BigInteger, nullable=False),
     Column("edited_version", Integer, nullable=False),
     Column("held", Text),
+    Column("uid", Text, nullable=False, server_default=""),
     Index("ace_skills_by_stamp", "book", "stamp"),
 )
 

@@ -1,0 +1,1 @@
+"""The copy of a book that a team commits, and keeping the two in agreement."""

@@ -1,0 +1,74 @@
+"""The shared copy: a folder with one file for each skill, named by its uid, so that git merges it file by file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from ace.errors import InputError, SkillbookFormatError
+from ace.files import write_atomically
+from ace.skillbook.sharing.skill_file import SkillFile
+from ace.skillbook.skill import UID
+
+_MAX_FILE_BYTES = 2**20
+_README = """\
+# Skills
+
+Lessons that this project's agents are given, one in each file. `ace sync` brings this folder and your own skillbook
+into agreement: run it after a pull, and before a commit.
+
+Edit or delete a file to change or remove its skill. To add one, make a `.md` file with a `## When` line and the
+situation, then a `## Do` line and the advice. A file's name is its skill's identity, so keep it when you edit.
+"""
+
+
+class SharedFolder:
+    """The folder as it was read. Its files come from a repository, so no link among them is followed.
+
+    Raises:
+        SkillbookFormatError: A file is no skill.
+    """
+
+    def __init__(self, path: Path) -> None:
+        if path.is_symlink() or (path.exists() and not path.is_dir()):
+            raise InputError(f"{path} is a link or a file, not a folder of skills. Nothing was changed. Remove it.")
+        self.path = path
+        self.skills: dict[str, SkillFile] = {}
+        self.passed_over: list[str] = []
+        self._has_readme = False
+        for file in sorted(path.iterdir()) if path.exists() else ():
+            if file.name.lower() == "readme.md":
+                self._has_readme = True
+            elif file.suffix == ".md" and not file.name.startswith("."):
+                self.skills[file.stem] = _read(file)
+            elif not file.name.startswith("."):
+                self.passed_over.append(file.name)
+
+    @property
+    def is_missing(self) -> bool:
+        """The README keeps a folder in git whose last skill was removed."""
+        return not (self.skills or self._has_readme)
+
+    def file_of(self, uid: str) -> Path:
+        return self.path / f"{uid}.md"
+
+    def write(self, changes: Mapping[str, SkillFile | None]) -> None:
+        """None deletes a file."""
+        for uid, skill in changes.items():
+            if skill:
+                write_atomically(self.file_of(uid), skill.to_markdown())
+            else:
+                self.file_of(uid).unlink(missing_ok=True)
+        if changes and not self._has_readme:  # last, so that half a first copy is not taken for a whole one
+            write_atomically(self.path / "README.md", _README)
+
+
+def _read(file: Path) -> SkillFile:
+    try:
+        if file.is_symlink() or not file.is_file():
+            raise InputError("it is a link or a folder. Remove it")
+        if not UID.fullmatch(file.stem):
+            raise InputError("its name is not up to 100 letters, digits, spaces, dots and hyphens. Rename it")
+        if file.stat().st_size > _MAX_FILE_BYTES:
+            raise InputError("it is past the limit of 1 MB. Split it")
+        return SkillFile.parse(file.read_bytes())
+    except InputError as error:
+        raise SkillbookFormatError(f"Cannot read {file}: {error}. Nothing was changed.") from error

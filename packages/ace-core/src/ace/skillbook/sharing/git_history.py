@@ -1,0 +1,75 @@
+"""What git knows of the shared copy, which tells a file that was changed from one that is only on another branch."""
+
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from ace.errors import InputError
+from ace.git import git, is_repository
+from ace.skillbook.sharing.skill_file import Marks, SkillFile
+
+# For each uid, the commits that changed its file, each with the blob that it left.
+Log = dict[str, list[tuple[str, str]]]
+
+
+class GitHistory:
+    """Git is asked only when a file is not as the last sync left it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._logs: dict[tuple[str, ...], Log] = {}
+        self.is_versioned = any(map(is_repository, folder.parents))
+
+    def is_ignored(self) -> bool:
+        return self._git("check-ignore", "--no-index", "-q", "--", f"./{self._folder.name}/0.md") is not None
+
+    def has_file(self, uid: str) -> bool:
+        """Whether this branch has ever had the skill's file."""
+        return uid in self._log("HEAD")
+
+    def has_had(self, uid: str, marks: Marks) -> bool:
+        return any(self._holds(blob, marks) for _, blob in self._log("HEAD").get(uid, ()))
+
+    def is_behind(self, uid: str, marks: Marks | None) -> bool:
+        """Whether another branch or a stash has the file like this, or deleted, and this one only what came before."""
+        elsewhere = self._log("--all", "--not", "HEAD").get(uid, ())
+        return any(
+            self._holds(blob, marks) and uid not in self._log("HEAD", "--not", commit) and uid not in self._uncommitted
+            for commit, blob in elsewhere
+        )
+
+    @cached_property
+    def _uncommitted(self) -> set[str]:
+        listing = self._git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", *self._paths) or ""
+        return {PurePosixPath(entry[3:]).stem for entry in listing.split("\0")}
+
+    def _holds(self, blob: str, marks: Marks | None) -> bool:
+        if (is_deletion := not blob.strip("0")) or marks is None:
+            return is_deletion and marks is None
+        try:
+            text = self._git("cat-file", "blob", blob) or ""
+            return SkillFile.parse(text.encode(errors="surrogateescape")).marks() == marks
+        except InputError:
+            return False
+
+    def _log(self, *revisions: str) -> Log:
+        if revisions not in self._logs:
+            options = ("--format=%H", "--raw", "-c", "--root", "--no-abbrev", "--no-renames", "--full-history")
+            listing = self._git("log", *options, "--no-show-signature", "--no-color", *revisions, *self._paths) or ""
+            found, commit = defaultdict(list), ""
+            for line in filter(None, listing.split("\n")):
+                change, _, name = line.partition("\t")
+                if not name:
+                    commit = change
+                elif (path := PurePosixPath(name)).parent.name == self._folder.name and path.suffix == ".md":
+                    found[path.stem].append((commit, change.split()[-2]))
+            self._logs[revisions] = dict(found)
+        return self._logs[revisions]
+
+    @property
+    def _paths(self) -> tuple[str, str]:
+        return "--", f":(literal){self._folder.name}"
+
+    def _git(self, *arguments: str) -> str | None:
+        settings = ("--no-optional-locks", "-c", "core.quotePath=false", "-c", "log.follow=false")
+        return git(self._folder.parent, *settings, *arguments) if self.is_versioned else None

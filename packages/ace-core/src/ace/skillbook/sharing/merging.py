@@ -1,0 +1,193 @@
+"""The three-way merge of a book and its shared copy, against what they last agreed on. It only plans."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from ace.skillbook.operations import UpdateOperation
+from ace.skillbook.review import REPLACES
+from ace.skillbook.sharing.folder import SharedFolder
+from ace.skillbook.sharing.git_history import GitHistory
+from ace.skillbook.sharing.skill_file import Marks, SkillFile
+from ace.skillbook.skill import Skill
+
+_UNKNOWN = Marks("", "", False)  # both sides have changed since
+_BOTH_CHANGED = "It was reworded both here and in the shared copy, whose wording is served."
+_REMOVED_THERE = "It was removed from the shared copy, and is different here."
+_NEVER_COMMITTED = "Its file in the shared copy is gone, and was never committed to this branch."
+
+
+@dataclass
+class Base:
+    """By uid, each file as the last sync left it; None once it is deleted.
+
+    While a change from the copy waits for review, `approved` has what agents were given when it came. That is not the
+    book's answer to the change.
+    """
+
+    files: dict[str, Marks | None] = field(default_factory=dict)
+    approved: dict[str, Marks | None] = field(default_factory=dict)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        parts = (stored.get(name, {}) for name in ("files", "approved"))
+        return cls(*({uid: Marks(*marks) if marks else None for uid, marks in part.items()} for part in parts))
+
+
+@dataclass(frozen=True)
+class BookSide:
+    """A book's `context` skills by uid. `approved` is `latest` unless it `has_review`."""
+
+    latest: dict[str, Skill]
+    approved: dict[str, Skill]
+    has_review: bool
+    forgotten: Collection[str]
+    earlier: Callable[[Skill], list[Skill]]
+    """What a skill was before each of its changes."""
+
+
+class Merge:
+    """The `operations` for the book and the changes to the `files`, after which `base` holds.
+
+    No wording is lost: where the two sides disagree the copy's is served, and the book's is held for review.
+    """
+
+    def __init__(self, book: BookSide, folder: SharedFolder, base: Base) -> None:
+        self.base = base
+        self.operations: list[UpdateOperation] = []
+        self.files: dict[str, SkillFile | None] = {}
+        self.elsewhere: list[Skill] = []
+        """Their newest form is on another branch, so neither side is changed."""
+        self.revived: list[Skill] = []
+        """Removed here, but changed in the copy."""
+        self.servable: dict[str, SkillFile] = {}
+        """What the copy will hold, as far as review has approved it."""
+        self._book, self._folder, self._history = book, folder, GitHistory(folder.path)
+        self._latest, self._approved, self._copy = dict(book.latest), dict(book.approved), dict(folder.skills)
+        self._twins = self._drop_twins()
+        self._adopt_uids()
+        self._words = {file.words for file in self._copy.values()}
+        for uid in dict.fromkeys([*self._latest, *self._copy]):
+            self._merge(uid)
+            file = self.files.get(uid, self._copy.get(uid))
+            if served := SkillFile.of(self._approved.get(uid)) if uid in base.approved else file:
+                self.servable[uid] = served
+
+    def _drop_twins(self) -> set[str]:
+        """Of files with the same words, every clone keeps the same one."""
+        first: dict[tuple[str, str], str] = {}
+        ranked = sorted(self._copy, key=lambda uid: (not self._copy[uid].pinned, uid))
+        twins = {uid for uid in ranked if first.setdefault(self._copy[uid].words, uid) != uid}
+        for uid in twins:
+            del self._copy[uid]
+            self.files[uid] = None
+        return twins
+
+    def _adopt_uids(self) -> None:
+        """A new file with the words of a skill that has no file is that skill: renamed, or learned in two clones."""
+        homeless = (s for uid, s in self._latest.items() if uid not in self._copy and (s.active or s.held))
+        by_words = {SkillFile.wording(skill).words: skill for skill in sorted(homeless, key=lambda s: s.active)}
+        for uid, file in self._copy.items():
+            if uid not in self._latest and uid not in self._book.forgotten and (skill := by_words.get(file.words)):
+                self._set(skill, uid=uid)
+                for side in (self._latest, self._approved):
+                    if skill.uid in side:
+                        side[uid] = side.pop(skill.uid)
+                self.base.files.pop(skill.uid, None)
+
+    def _merge(self, uid: str) -> None:
+        skill, theirs = self._latest.get(uid), self._copy.get(uid)
+        if skill is None and uid in self._book.forgotten:
+            self._write(uid, None)
+            return
+        latest, approved = SkillFile.of(skill), SkillFile.of(self._approved.get(uid))
+        waited_on = self.base.approved.pop(uid, _UNKNOWN)
+        is_waiting = latest != approved and waited_on == _marks(approved)
+        ours = self.base.files.get(uid) if is_waiting else _marks(approved)
+        last = self.base.files.get(uid, ours)
+        if skill and last != _marks(theirs) and uid not in self._twins and self._history.is_behind(uid, last):
+            self.elsewhere.append(skill)
+            self.base.approved |= {uid: waited_on} if is_waiting else {}
+            return
+        if theirs == latest or _marks(theirs) == ours:
+            self._agree(uid, waits=is_waiting or theirs != approved)
+        elif (agreed := self._agreed(uid, skill, theirs, ours)) != _marks(theirs):
+            self._take(uid, skill, theirs, agreed)
+        elif theirs or not approved or approved.words not in self._words:
+            self._write(uid, approved)
+
+    def _agreed(self, uid: str, skill: Skill | None, theirs: SkillFile | None, ours: Marks | None) -> Marks | None:
+        """What both sides last had. Before a skill's first sync here, the histories of the two tell."""
+        if skill is None or self._folder.is_missing:
+            return None
+        if uid in self.base.files:
+            return self.base.files[uid]
+        if theirs is None and not self._history.has_file(uid) and uid not in self._twins:
+            return None
+        if theirs and theirs in map(SkillFile.of, self._book.earlier(skill)):
+            return theirs.marks()
+        return ours if ours and (uid in self._twins or self._history.has_had(uid, ours)) else _UNKNOWN
+
+    def _take(self, uid: str, skill: Skill | None, theirs: SkillFile | None, agreed: Marks | None) -> None:
+        latest = SkillFile.of(skill)
+        self._agree(uid, waits=self._book.has_review)
+        if theirs is None:
+            assert skill is not None
+            is_deleted = uid in self._twins or not self._history.is_versioned or self._history.has_file(uid)
+            if _marks(latest) == agreed and is_deleted:
+                self.operations.append(UpdateOperation("REMOVE", skill_id=skill.id))
+            else:
+                self._set(skill, active=False, held=_REMOVED_THERE if is_deleted else _NEVER_COMMITTED)
+        elif skill is None:
+            self._add(theirs, {"uid": uid})
+        elif latest is None:
+            self.revived += [skill] if agreed and not skill.held else []
+            if skill.held and (mine := SkillFile.wording(skill)).words != theirs.words:
+                self._hold_beside(skill, mine)
+            self._reword(skill, theirs)
+        else:
+            merged = _merged(latest, theirs, agreed or _UNKNOWN)
+            if merged.words != latest.words and latest.marks().text != (agreed or _UNKNOWN).text:
+                self._hold_beside(skill, latest)
+            if merged != latest:
+                self._reword(skill, merged)
+            if merged != theirs and not self._book.has_review:
+                self._write(uid, merged)
+
+    def _agree(self, uid: str, *, waits: bool) -> None:
+        if uid in self._copy or uid in self.base.files:
+            self.base.files[uid] = _marks(self._copy.get(uid))
+        if waits:
+            self.base.approved[uid] = _marks(SkillFile.of(self._approved.get(uid)))
+
+    def _write(self, uid: str, file: SkillFile | None) -> None:
+        if file != self._copy.get(uid):
+            self.files[uid] = file
+        self.base.files[uid] = _marks(file)
+        self._words |= {file.words} if file else set()
+
+    def _hold_beside(self, skill: Skill, wording: SkillFile) -> None:
+        self._add(wording, {"active": False, "held": _BOTH_CHANGED}, **{REPLACES: skill.id})
+
+    def _add(self, file: SkillFile, state: dict[str, Any], **metadata: str) -> None:
+        everything = {"state": file.state() | state, **metadata}
+        self.operations.append(UpdateOperation("ADD", "context", file.issue, [], file.insight, metadata=everything))
+
+    def _reword(self, skill: Skill, file: SkillFile) -> None:
+        state = {"state": {**file.state(), "active": True}}
+        self.operations.append(UpdateOperation("UPDATE", "", file.issue, [], file.insight, skill.id, state))
+
+    def _set(self, skill: Skill, **state: object) -> None:
+        self.operations.append(UpdateOperation("UPDATE", skill_id=skill.id, metadata={"state": state}))
+
+
+def _merged(ours: SkillFile, theirs: SkillFile, agreed: Marks) -> SkillFile:
+    """Each part from the copy, unless only the book has changed it."""
+    marks = theirs.marks()
+    text = ours if marks.text == agreed.text else theirs
+    keywords = ours.keywords if marks.keywords == agreed.keywords else theirs.keywords
+    return replace(text, keywords=keywords, pinned=ours.pinned if marks.pinned == agreed.pinned else theirs.pinned)
+
+
+def _marks(file: SkillFile | None) -> Marks | None:
+    return file.marks() if file else None

@@ -1,0 +1,142 @@
+"""`sync`: bringing a book and its shared copy into agreement."""
+
+import logging
+import os
+import socket
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from sqlalchemy import select
+
+from ace.errors import StoreError
+from ace.project import shared_folder
+from ace.skillbook.book import Skillbook, StrPath
+from ace.skillbook.erasing import FORGOTTEN_SKILL
+from ace.skillbook.merges import Merges
+from ace.skillbook.sharing.blocks import Block, BlockFiles
+from ace.skillbook.sharing.folder import SharedFolder
+from ace.skillbook.sharing.git_history import GitHistory
+from ace.skillbook.sharing.merging import Base, BookSide, Merge
+from ace.skillbook.skill import Skill
+from ace.skillbook.transfer import Transfer
+from ace.store.tables import changes
+
+_NOTE = "ace.sync/"
+_ATTEMPTS = 10
+
+logger = logging.getLogger("ace")
+
+
+@dataclass(frozen=True)
+class Synced:
+    """What a sync did. `taken` is what changed in the book, which `rollback(undo)` takes back.
+
+    `written` and `deleted` are files of the copy. The skills `elsewhere` are newer on another branch, and were left as
+    they are on both sides.
+    """
+
+    folder: Path
+    taken: Transfer
+    undo: int | None
+    written: list[Path]
+    deleted: list[Path]
+    elsewhere: list[Skill]
+    blocks: list[Block]
+
+
+def sync(
+    book: Skillbook, folder: StrPath | None = None, *, to: StrPath | Sequence[StrPath] = (), dry_run: bool = False
+) -> Synced:
+    """Take the copy's changes into the book as one version, and write the book's approved skills to the copy.
+
+    Args:
+        folder: The copy; `ace-skills` in the project by default.
+        to: Files such as AGENTS.md, in which to keep a block of the copy's skills from now on.
+
+    Raises:
+        SkillbookFormatError: A file of the copy is no skill, or has conflict markers. Nothing is changed.
+    """
+    path = shared_folder(book.name) if folder is None else _absolute(folder)
+    path, key = path.parent.resolve() / path.name, _NOTE + _place(book, path)
+    stored = book.notes.get(key) or {}
+    named = [to] if isinstance(to, str | os.PathLike) else to
+    blocks = BlockFiles(path, map(_absolute, named), (_absolute(path / name) for name in stored.get("blocks", ())))
+    copy = SharedFolder(path)
+    for _ in range(_ATTEMPTS):
+        version = book.version
+        merge = Merge(_side_of(book), copy, Base.from_json(stored))
+        if (taken := _commit(book, merge, version, path, dry_run)) is not None:
+            break
+    else:
+        raise StoreError("The book keeps changing, so nothing was synced. Try again when learning has finished.")
+    # The book first and the base last: after a crash at any point, the next sync finds what is done already agreed.
+    if not dry_run:
+        copy.write(merge.files)
+    written_blocks = blocks.write(merge.servable, dry_run=dry_run)
+    if not dry_run:
+        book.notes.set(key, {**vars(merge.base), "blocks": [_relative(file, path) for file in blocks.paths]})
+    _warn(copy, merge)
+    written, deleted = (
+        [copy.file_of(u) for u, file in merge.files.items() if bool(file) is kept] for kept in (True, False)
+    )
+    undo = version if (taken.changes or taken.held) and not dry_run else None
+    return Synced(path, taken, undo, written, deleted, merge.elsewhere, written_blocks)
+
+
+def _side_of(book: Skillbook) -> BookSide:
+    def by_uid(skills: Iterable[Skill]) -> dict[str, Skill]:
+        return {skill.uid: skill for skill in skills if skill.section == "context"}
+
+    forgotten = {key.removeprefix(FORGOTTEN_SKILL) for key in book.notes.starting_with(FORGOTTEN_SKILL)}
+    approved = book.review.approved
+    latest = by_uid(book.skills(True, occurrences=False))
+    waiting = {change.skill.id: change.before for change in book.review.pending()}
+    served = {uid: then for uid, skill in latest.items() if (then := waiting.get(skill.id, skill))}
+    return BookSide(latest, served, approved is not None, forgotten, partial(_earlier, book))
+
+
+def _earlier(book: Skillbook, skill: Skill) -> list[Skill]:
+    query = select(changes.c.before).filter_by(book=book.name, skill_id=skill.id)
+    with book.database.read() as connection:
+        return [Skill(**before) for before in connection.scalars(query) if before]
+
+
+def _commit(book: Skillbook, merge: Merge, version: int, folder: Path, dry_run: bool) -> Transfer | None:
+    """None if the book has changed since `version`."""
+    if not merge.operations:
+        return Transfer() if book.version == version else None
+    with book.committing(dry_run=dry_run) as commit:
+        if commit.version != version + 1:
+            return None
+        for operation in merge.operations:
+            if operation.type == "UPDATE" and operation.metadata["state"].get("active"):
+                Merges(commit).unfold(operation.skill_id or "")
+            commit.apply([operation])
+        commit.finish("sync", f"From {folder.name}.")
+        return Transfer.of(commit)
+
+
+def _warn(copy: SharedFolder, merge: Merge) -> None:
+    for skill in merge.revived:
+        logger.warning("%s was removed here, but changed in the shared copy, so it is back.", skill.id)
+    if copy.passed_over:
+        logger.warning("In %s, only .md files are skills. Passed over: %s.", copy.path, ", ".join(copy.passed_over))
+    if GitHistory(copy.path).is_ignored():
+        logger.warning("Git ignores %s, so nobody else gets these skills. Take it out of .gitignore.", copy.path)
+
+
+def _absolute(path: StrPath) -> Path:
+    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 - `resolve` would follow links
+
+
+def _place(book: Skillbook, folder: Path) -> str:
+    """Each checkout has its own base. A project can move with its store."""
+    if store := book.database.path:
+        return _relative(folder.parent.resolve() / folder.name, store.parent)
+    return f"{socket.gethostname()}:{folder}"
+
+
+def _relative(path: Path, start: Path) -> str:
+    return os.path.relpath(path, start) if path.anchor == start.anchor else str(path)
