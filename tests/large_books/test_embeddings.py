@@ -160,3 +160,14 @@ def test_litellm_loads_no_dotenv_for_an_embedder():
     """
     done = run_python(code)
     assert done.returncode == 0, done.stderr
+
+
+def test_tenants_search_a_base_book_by_its_own_vectors(book, embedder):
+    ids = fill(book, 20)
+    for name in ("north", "south"):
+        tenant = Skillbook(book.database, name)
+        tenant.inherit(book)
+        (whole := tenant.for_agents().snapshot()).catch_up()
+        near = whole.index.alike_in_meaning(book.get_skill(ids[7]).embedding_text(), 1, 0.9)
+        assert list(near) == [f"{book.name}/{ids[7]}"]
+    assert sum(book.get_skill(ids[3]).embedding_text() == text for text in embedder.texts) == 1

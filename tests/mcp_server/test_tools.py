@@ -299,3 +299,14 @@ async def test_the_patterns_of_ace_toml_are_redacted_wherever_the_process_goes(s
     kept = [str(book.inbox.body(record)) for record in book.inbox.records("learned")]
     sent = [request.text for request in requests_of(server, "reflector")]
     assert all("[REDACTED]" in text and "CUST-" not in text for text in kept + sent)
+
+
+async def test_a_new_session_gets_what_every_book_inherits(server):
+    base = stored("base")
+    base.add_skill("context", "Tea", insight="Boil the water")
+    base.inherit("base", every_book=True)
+    async with serving() as call:
+        given = (await call("prompt"))["skill_ids"]
+        await call("trace.record", trace={"question": "Make tea"}, skill_ids=given)
+        assert [skill["id"] for skill in (await call("skillbook.get"))["skills"]] == given == ["base/context-00001"]
+    assert base.skills()[0].used_count == 1

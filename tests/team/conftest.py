@@ -4,7 +4,7 @@ from contextlib import chdir
 
 import pytest
 
-from ace import Skillbook
+from ace import Skillbook, sync
 
 
 class Clone:
@@ -12,7 +12,7 @@ class Clone:
 
     def __init__(self, path, ace):
         self.path, self._ace = path, ace
-        self.folder = path / "ace-skills"
+        self.folder, self.store = path / "ace-skills", path / ".ace/skillbook.db"
 
     def git(self, *arguments, check=True):
         done = subprocess.run(["git", *map(str, arguments)], cwd=self.path, capture_output=True, text=True, check=False)
@@ -25,7 +25,7 @@ class Clone:
 
     @property
     def book(self):
-        return Skillbook.open(self.path / ".ace/skillbook.db")
+        return Skillbook.open(self.store)
 
     def add(self, issue, insight="Do it"):
         return self.book.add_skill("context", issue, insight=insight)
@@ -48,8 +48,9 @@ class Clone:
     def sync(self, *options):
         """Each sync is also checked to leave nothing for the next."""
         done = self.ace("sync", "--json", *options).json
-        again = self.ace("sync", "--json", *options).json
-        assert (again["version"], again["written"], again["deleted"]) == (done["version"], [], [])
+        book = Skillbook.open(self.store, options[1] if "--book" in options else "default")
+        again = sync(book, done["folder"])
+        assert (book.version, again.written, again.deleted) == (done["version"], [], [])
         return done
 
     def commit(self):
@@ -57,11 +58,11 @@ class Clone:
         self.git("commit", "--allow-empty", "-m", "Skills")
 
     def share(self):
-        self.sync()
+        sync(self.book, self.folder)
         self.commit()
         self.git("pull", "--no-rebase", "--no-edit")
         self.git("push")
-        return self.sync()
+        sync(self.book, self.folder)
 
 
 @pytest.fixture

@@ -6,7 +6,18 @@ from pathlib import Path
 
 import pytest
 
-from ace import Draft, InputError, InsightSource, Learner, Sample, Skillbook, UpdateBatch, UpdateOperation, best_matches, promote
+from ace import (
+    Draft,
+    InputError,
+    InsightSource,
+    Learner,
+    Sample,
+    Skillbook,
+    UpdateBatch,
+    UpdateOperation,
+    best_matches,
+    promote,
+)
 from ace.evaluation import evaluate
 from ace.text import count_tokens
 from tests.support import requests_of, run_python
@@ -88,7 +99,11 @@ def test_chains_and_cycles():
     firm = Skillbook(base.database, "firm")
     firm.add_skill("context", "Tone", insight="Be kind")
     base.inherit("base", every_book=True), base.inherit(firm)
-    assert [[layer.book.name for layer in book.layers()] for book in (tenant, base, firm)] == [["base", "firm"], ["firm"], []]
+    assert [[layer.book.name for layer in book.layers()] for book in (tenant, base, firm)] == [
+        ["base", "firm"],
+        ["firm"],
+        [],
+    ]
     with pytest.raises(InputError, match="itself"):
         firm.inherit(tenant)
 
@@ -115,7 +130,10 @@ def test_the_file_that_hooks_read_follows_every_layer(tmp_path):
     project.rendering.keep(1_000), personal.add_skill("context", "Commits", insight="Sign them")
     project.inherit(personal), project.rendering.wait()
     assert "Sign them" in json.loads(project.rendering.path.read_text())["text"]
-    assert run_python("from ace import Skillbook; Skillbook.open('personal.db').remove_skill('context-00001')").returncode == 0
+    assert (
+        run_python("from ace import Skillbook; Skillbook.open('personal.db').remove_skill('context-00001')").returncode
+        == 0
+    )
     assert not project.rendering.path.exists() and not project.rendering.keep(1_000)["text"]
     Skillbook(personal.database, "other").inherit("firm", every_book=True)
     assert not project.rendering.path.exists()
@@ -128,7 +146,9 @@ def test_learning_writes_only_the_nearest_and_adds_nothing_that_is_inherited(mod
         for lesson in ("Refunds => Allow 30 days", "Ice => Carry salt"):
             learner.record({"question": "Help Zebulon", "feedback": f"LESSON: {lesson}"}, prompt=learner.prompt())
             learner.wait()
-    assert [skill.issue for skill in tenant.skills()] == ["Snow", "Ice"] and len(tenant.inbox.records("learned")) == 2
+    assert [skill.issue for skill in tenant.skills()] == ["Snow", "Ice"] and len(
+        [*tenant.inbox.records("learned")]
+    ) == 2
     assert all("[base/context-00001]" in requests_of(model, role)[0].text for role in ("reflector", "skill_manager"))
     assert base.history() == before and "Zebulon" not in base.dumps()
 

@@ -47,7 +47,9 @@ def test_the_copy_has_only_what_agents_may_be_given(clone):
     one.book.add_skill("harness", "A note")
     held, case = {"active": False, "held": "A stranger said so."}, {"section": "case"}
     for state in (held, case):
-        one.book.apply_update(UpdateBatch("", [UpdateOperation("ADD", "context", "X", [], "Y", None, {"state": state})]))
+        one.book.apply_update(
+            UpdateBatch("", [UpdateOperation("ADD", "context", "X", [], "Y", None, {"state": state})])
+        )
     one.share()
     assert sorted(file.name for file in one.folder.iterdir()) == sorted([f"{skill.uid}.md", "README.md"])
     assert one.file("Tests").read_text() == "---\nkeywords: ci\n---\n\n## When\n\nTests\n\n## Do\n\nUse tox\n"
@@ -168,6 +170,7 @@ def test_a_worktree_has_its_own_copy_of_the_one_book(team, ace):
     one, _ = team
     one.git("worktree", "add", "../second")
     second = Clone(one.path.parent / "second", ace)
+    second.store = one.store
     one.add("Linting"), one.edit("Tests", "Use tox"), one.book.remove_skill(one.find("Installing").id), one.sync()
     newest = one.served()
     done = second.sync()
@@ -257,7 +260,12 @@ def test_no_link_leads_out_of_the_repository(clone, tmp_path, link):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"", "## When"), (b"Just notes", "## When"), (b"---\npin: yes\n---\n## Do\nx", "pin: yes"), (b"## Do\n\xe9", "UTF-8")],
+    [
+        (b"", "## When"),
+        (b"Just notes", "## When"),
+        (b"---\npin: yes\n---\n## Do\nx", "pin: yes"),
+        (b"## Do\n\xe9", "UTF-8"),
+    ],
 )
 def test_a_bad_file_is_named_and_nothing_changes(content, cause, ace):
     Path("ace-skills").mkdir()

@@ -134,8 +134,8 @@ class Skillbook(LatestSkills, EditableSkills):
         """
         books = [Skillbook(self.database, each) if isinstance(each, str) else each for each in parents]
         for parent in () if every_book else books:
-            above = [parent, *(layer.book for layer in parent.layers() if layer.is_named)]
-            if any((each.database, each.name) == (self.database, self.name) for each in above):
+            above = [(layer.book.database, layer.book.name) for layer in parent.layers() if layer.is_named]
+            if (self.database, self.name) in [(parent.database, parent.name), *above]:
                 raise InputError(f"Book {self.name} would inherit from itself, so nothing was changed.")
         if books:
             self._set_parents([reference(self.database, each.database, each.name) for each in books], every_book)

@@ -72,8 +72,6 @@ class Ancestry:
 
     def layers(self, own: Snapshot, *, uses: bool = False) -> list[Layer]:
         """Nearest first. What a whole store inherits from does not apply to those books, nor to their own parents."""
-        if not own.parents and not own.store_parents:
-            return []
         found, is_own_ancestor = self._walk(own, uses, with_store=True)
         return self._walk(own, uses, with_store=False)[0] if is_own_ancestor else found
 
@@ -82,7 +80,7 @@ class Ancestry:
         queue, is_own_ancestor = [(self._database, own, True)], False
         for database, snapshot, is_named in queue:
             shared = snapshot.store_parents if with_store and snapshot.parents != [] else []
-            for store, name in [*(snapshot.parents or ()), *shared]:
+            for store, name in [*(snapshot.parents or ()), *(shared or ())]:
                 try:
                     prefix, book = self._open(database, store, name)
                     if (key := (book.database, name)) == (self._database, self._name):

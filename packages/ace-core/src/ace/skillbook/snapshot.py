@@ -21,7 +21,11 @@ from ace.store.ledger import NO_BOOK
 from ace.store.tables import books, skills
 from ace.text import count_tokens
 
-_HEADS = select(books).where((books.c.book == bindparam("name")) | (books.c.book == NO_BOOK))
+_OF_STORE = select(select(books.c.parents).filter_by(book=NO_BOOK).scalar_subquery().label("parents")).subquery()
+# One row, also for a book that has none yet.
+_HEAD = select(
+    _OF_STORE.c.parents, *(books.c[name] for name in ("parents", "version", "stamp", "erasures", "next_id", "approved"))
+).select_from(_OF_STORE.outerjoin(books, books.c.book == bindparam("name")))
 _CHANGED = SELECT_SKILLS.where(skills.c.book == bindparam("name"), skills.c.stamp > bindparam("since"))
 
 _TRIAL_USES = 3
@@ -56,7 +60,7 @@ class Snapshot:
         self._refreshing = threading.Lock()  # apart from `lock`, so that no reader waits for the store
         self.approved: int | None = None
         self.parents: list[list[str]] | None = None
-        self.store_parents: list[list[str]] = []
+        self.store_parents: list[list[str]] | None = None
         self._clear()
 
     def _clear(self) -> None:
@@ -79,24 +83,23 @@ class Snapshot:
         """Pick up commits from any process. With `uses=False`, a change to `used_count` alone is left for later."""
         with self._refreshing:
             with self._db.read() as connection:
-                heads = {row.book: row for row in connection.execute(_HEADS, {"name": self._book}).all()}
-                self.store_parents = heads[NO_BOOK].parents if NO_BOOK in heads else []
-                if (head := heads.get(self._book)) is None:
+                head = connection.execute(_HEAD, {"name": self._book}).one()
+                self.store_parents, self.parents, version, stamp, erasures, next_id, approved = head
+                if stamp is None or stamp == self.stamp:
                     return
-                self.parents = head.parents
-                moved = head.approved != self.approved
-                erased = head.erasures != self._erasures or head.stamp < self.stamp  # or restored from a backup
-                if head.stamp == self.stamp or (head.version == self.version and not (uses or moved or erased)):
+                moved = approved != self.approved
+                erased = erasures != self._erasures or stamp < self.stamp  # or restored from a backup
+                if version == self.version and not (uses or moved or erased):
                     return
                 since = 0 if erased or (moved and not self._is_latest) else self.stamp
-                changed = self._read(connection, since, None if self._is_latest else head.approved)
+                changed = self._read(connection, since, None if self._is_latest else approved)
             with self.lock:
                 if erased:
                     self._clear()
                 for skill, position in changed:
                     self.put(skill, position)
-                self.version, self.stamp, self._erasures = head.version, head.stamp, head.erasures
-                self.next_id, self.approved = head.next_id, head.approved
+                self.version, self.stamp, self._erasures = version, stamp, erasures
+                self.next_id, self.approved = next_id, approved
 
     def revision(self) -> object:
         """A value that changes whenever a skill does."""

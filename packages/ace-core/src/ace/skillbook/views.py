@@ -172,7 +172,9 @@ class LayeredSkills(SkillSet):
 
     def snapshot(self, *, uses: bool = False) -> Snapshot:
         own = self._own.snapshot(uses=uses)
-        return own if on_trial.get() else self._overlay.over(own, self._ancestry.layers(own, uses=uses))
+        if not (own.parents or own.store_parents) or on_trial.get():
+            return own
+        return self._overlay.over(own, self._ancestry.layers(own, uses=uses))
 
 
 class SkillsAtVersion(SkillSet):

@@ -57,8 +57,10 @@ class BlockFiles:
         return not path.is_relative_to(self._top) or path.resolve().is_relative_to(self._top)
 
     def _has_block(self, path: Path) -> bool:
-        begin = f"<!-- ace:begin ({self._note}) -->".encode()
-        return self._stays_inside(path) and path.is_file() and begin in path.read_bytes()
+        if not (self._stays_inside(path) and path.is_file()):
+            return False
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        return f"<!-- ace:begin ({self._note}) -->" in lines
 
 
 def _fitting(skills: Mapping[str, SkillFile]) -> dict[str, str]:
