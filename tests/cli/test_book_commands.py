@@ -43,7 +43,8 @@ def test_import_and_the_three_exports(ace):
     file = ROOT / "tests/skillbook/files/coding-agent.json"
     done = ace("import", file, "--json").json
     assert (done["imported"], done["skipped"], done["version"]) == (5, 0, 1)
-    assert ace("import", file, "--json").json == {"imported": 0, "skipped": 5, "version": 1}
+    done = ace("import", file, "--json").json
+    assert (done["imported"], done["skipped"], done["version"]) == (0, 5, 1)
     for name in ("out.json", "out.md", "team-lessons"):
         ace("export", name)
     assert Skillbook.load_from_file("out.json").skills(True) == Skillbook.open().skills(True)
