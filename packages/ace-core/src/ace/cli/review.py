@@ -119,7 +119,7 @@ def _print_held(book: "Skillbook", held: "list[Skill]") -> None:
         print_skill(skill, "? ", "yellow")
         if skill.quote:
             say(f'  Said "{skill.quote}"')
-        if old := book.get_skill(book.review.replaced_by(skill.id) or "", occurrences=False):
+        if old := book.for_learning().get_skill(book.review.replaced_by(skill.id) or "", occurrences=False):
             say(f"  It would replace {old.id}: " + old.text.replace("\n", "\n       "))
     if held:
         say(f"{plural(len(held), 'skill')} held. `ace review --approve ID` serves one, and --reject ID turns it down.")
