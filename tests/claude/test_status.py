@@ -1,5 +1,5 @@
-import json
 import os
+import shutil
 import sys
 
 import pytest
@@ -26,7 +26,8 @@ def edit(project, old, new):
 @pytest.mark.parametrize(
     ("harm", "cause"),
     [
-        (lambda project: edit(project, sys.executable, "./gone"), "command fails"),
+        (lambda project: edit(project, sys.executable, "./gone"), "is gone"),
+        (lambda project: project.installation.rendering.write_text("[]"), "command fails"),
         (lambda project: edit(project, '"Stop"', '"Other"'), "no hook for Stop"),
         (lambda project: os.environ.pop("ANTHROPIC_API_KEY"), "ANTHROPIC_API_KEY"),
         (lambda project: os.environ.update(ACE_CLAUDE_HOOKS="off"), "switches the hooks off"),
@@ -44,9 +45,11 @@ def test_status_says_why_the_hooks_do_not_work(project, server, ace, harm, cause
     assert not status["works"] and cause in " ".join(status["problems"])
 
 
-def test_status_does_not_run_what_came_with_the_repository(project, ace):
+def test_status_runs_no_program_that_a_file_names(project, ace):
     ace("claude", "install")
-    edit(project, json.dumps(sys.executable)[1:-1], "touch ran --")
+    edit(project, sys.executable, f"{shutil.which('touch')} -- ran")
+    assert "another Python" in ace("claude", "status").out
     git(project.root, "init")
-    git(project.root, "add", "--force", ".claude")
-    assert "were not tried" in ace("claude", "status").out and not (project.root / "ran").exists()
+    git(project.root, "add", ".claude")
+    assert "git tracks" in ace("claude", "status").out
+    assert not (project.root / "ran").exists()

@@ -66,3 +66,8 @@ def test_a_large_book_reaches_codex_uncut_and_once(project, codex, server, ace):
     request = sent(server, codex.run, f"Fix {missing.issue}")
     assert len(start.encode()) > 9_000 and start in request and missing.text in request
     assert sent(server, codex.run, "resume", "--last", "Go on.").count(start) == 1
+
+    codex.run("-c", "model_auto_compact_token_limit=100", "resume", "--last", "After a compaction.")
+    assert server.requests[-1].text.count(start) == 1
+    recorded = [(each.task, each.revision) for each in project.book.inbox.records("waiting")]
+    assert recorded == [(f"Fix {missing.issue}", 1), ("Go on.", 1), ("After a compaction.", 1)]

@@ -53,7 +53,7 @@ def sessions(roots: list[Path]) -> list[Iterable[object]]:
 def read_turns(path: Path, offset: int = 0, given: Iterable[str] = ()) -> Iterable[Turn | ReadProblem]:
     if _is_subagent(meta := _meta(path)):
         return passed_over(path)
-    session = _Session(str(meta.get("id") or ""), given)
+    session = _Session(str(meta.get("id") or ""), given, is_mid_file=offset > 0)
     session.is_trusted = "sdk" not in str(meta.get("originator"))  # a program's user may be anyone
     return session.read(_records(path, offset))
 
@@ -96,25 +96,38 @@ def request_in(parts: list[str]) -> list[str]:
 class _Session(Session):
     """The role `user` also carries the host's text. A person's is known by its kind, and before kinds by its event."""
 
-    def __init__(self, session_id: str, given: Iterable[str]) -> None:
+    def __init__(self, session_id: str, given: Iterable[str], *, is_mid_file: bool) -> None:
         super().__init__("codex", session_id, given)
+        self._is_mid_file = is_mid_file
         self._timestamp = ""
         self._task: tuple[str, int] | None = None  # the id and offset of a task that has no request yet
         self._is_running = False
         self._has_events = False
         self._ignores_event = False
         self._unconfirmed: tuple[list[str], int] | None = None
+        self._said = ""  # the agent's latest message, until it is known to be no summary for a compaction
         self._failed: set[str] = set()
 
     def add(self, record: Record) -> None:
         self._timestamp = str(record.get("timestamp", ""))
         kind, payload = record.get("type"), fields_of(record.get("payload"))
+        if kind == "compacted" and self._said.strip() in str(payload.get("message")):
+            self._said = ""
+        elif kind != "token_usage_record" and payload.get("type") != "token_count":
+            self.close()
         if kind == "event_msg":
             self._add_event(payload)
         elif kind == "response_item" or "payload" not in record:
             self._add_item(payload or record)
         elif kind == "compacted":
             self.given = []
+
+    def close(self) -> None:
+        if self._said:
+            self._acting().say(self._said)
+            self._said = ""
+        if self.turn and self._is_running and not self._task:
+            self.turn.is_over = False
 
     def _add_event(self, event: Record) -> None:
         kind, item = event.get("type"), fields_of(event.get("item"))
@@ -139,7 +152,7 @@ class _Session(Session):
         if kind == "message" and item.get("role") != "assistant":
             self._add_input(item)
         elif kind == "message":
-            self._acting().say(text_of(item.get("content")))
+            self._said = text_of(item.get("content"))
         elif kind == "reasoning":
             self._acting().think(text_of(item.get("summary")) or text_of(item.get("content")))
         elif kind in _CALLS:
@@ -151,8 +164,6 @@ class _Session(Session):
                 self.turn.stop_call(call_id, was_running=bool(stopped["running"]))
             else:
                 self.turn.add_result(call_id, text, failed=failed or call_id in self._failed)
-        if self.turn and self._is_running and not self._task:
-            self.turn.is_over = False
 
     def _add_input(self, message: Record) -> None:
         parts = [self.without_skills(text) for text in texts_of(message.get("content"))]
@@ -177,4 +188,6 @@ class _Session(Session):
             (parts, self.offset), self._unconfirmed = self._unconfirmed, None
             self._hear(parts)
         self._ignores_event = False
+        if self._task and self._is_mid_file and not self.turn:  # a step of the turn before where this reading began
+            return Turn(self.source, "", "")
         return self.acting()

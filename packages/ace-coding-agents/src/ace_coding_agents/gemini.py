@@ -10,7 +10,9 @@ from ace.traces import ReadProblem
 from ace_coding_agents.common import first_of, folder_from, is_within, oldest_first, passed_over, text_of
 
 _REFERENCED_FILES = "--- Content from referenced files ---"
-_HOSTS_PROMPT = re.compile(r"System: |Please continue\.\Z|I ran the following shell command:")
+_HOSTS_PROMPT = re.compile(
+    r"System: |Please continue\.\Z|I ran the following shell command:|Background execution update:"
+)
 _STEERING = re.compile(r"User (?:steering update|hints):\s*<user_input>(.*)</user_input>", re.DOTALL)
 _UNTRUSTED = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>")
 _BAD_EXIT = re.compile(
@@ -51,10 +53,13 @@ class _Session(Session):
     def __init__(self, session_id: str, given: Iterable[str]) -> None:
         super().__init__("gemini-cli", session_id, given)
         self._seen: set[str] = set()
-        self._open: dict[str, Record] = {}  # the steps since the user's last message, which later lines may replace
-        self._prompt: tuple[Record, int] | None = None  # that message and its offset, until it is known to be no copy
+        # The user's last message with its offset, and the steps since. Later lines can change what both of them are.
+        self._prompt: tuple[Record, int] | None = None
+        self._open: dict[str, Record] = {}
 
     def add(self, record: Record) -> None:
+        if "$rewindTo" in record or "sessionId" in fields_of(record.get("$set")):  # a request failed, or Gemini quit
+            self.close()
         checkpoint = [] if self.turn or self._prompt else items_of(fields_of(record.get("$set")).get("messages"))
         for message in [record] if "id" in record else items_of(record.get("messages")) or checkpoint:
             name = str(message.get("id"))
@@ -62,18 +67,20 @@ class _Session(Session):
                 continue
             self._seen.add(name)
             if _is_copy(message):
-                self.close(is_copy=True)
+                self.close(is_note=True)
             elif message.get("type") != "user":
                 self._open[name] = message
             elif not any("functionResponse" in part for part in items_of(message.get("content"))):
-                self.close()
+                # A person's prompt meets with something. Gemini's notes, as on an editor, come right before one.
+                self.close(is_note=not _is_interjection(message))
                 self._prompt = message, self.offset
 
-    def close(self, *, is_copy: bool = False) -> None:
+    def close(self, *, is_note: bool = False) -> None:
+        """Add the open prompt and steps. With `is_note`, a prompt that no step followed is nobody's."""
         offset = self.offset
         if self._prompt:
             (prompt, self.offset), self._prompt = self._prompt, None
-            self._add_user(prompt, is_copy=is_copy and not self._open)
+            self._add_user(prompt, is_note=is_note and not self._open)
         self.offset = offset
         for message in self._open.values():
             if message.get("type") == "gemini":
@@ -84,15 +91,15 @@ class _Session(Session):
                 self.turn.interrupt()
         self._open.clear()
 
-    def _add_user(self, message: Record, *, is_copy: bool) -> None:
+    def _add_user(self, message: Record, *, is_note: bool) -> None:
         """`displayContent` is what was typed, where a command or an @ has made more of it."""
         name, sent = message.get("id"), [self.without_skills(part) for part in _spoken(message.get("content"))] or [""]
         if sent[0].lstrip().startswith("<state_snapshot>"):
             self.given = []
-        elif is_copy:
-            return
         elif steering := _STEERING.match(sent[0]):
             self.hear(name, steering[1], mid_turn=True)
+        elif is_note:
+            return
         elif _HOSTS_PROMPT.match(sent[0]):
             self.hear(name, *map(as_note, sent))
         else:
@@ -110,6 +117,11 @@ class _Session(Session):
                 turn.stop_call(call.get("id"), was_running="denied" not in text and "did not allow" not in text)
             elif status in ("success", "error"):  # a command that fails is a `success` too
                 turn.add_result(call.get("id"), text, failed=status == "error" or bool(_BAD_EXIT.search(text)))
+
+
+def _is_interjection(message: Record) -> bool:
+    text = text_of(message.get("content"))
+    return bool(_HOSTS_PROMPT.match(text) or _STEERING.match(text))
 
 
 def _is_copy(message: Record) -> bool:

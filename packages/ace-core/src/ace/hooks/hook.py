@@ -46,7 +46,7 @@ class Hook:
         if self._host.gives_at_start:
             self._mark_open()
             self._set_given([*(self._given() if source == "resume" else ()), *rendering["skill_ids"]])
-            is_known = source == "resume" and self._host.holds(self._transcript, rendering["text"])
+            is_known = source in ("resume", "compact") and self._host.holds(self._transcript, rendering["text"])
             output = {} if is_known else self._context(rendering["text"])
         else:
             self._set_given([])

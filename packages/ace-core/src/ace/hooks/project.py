@@ -39,12 +39,9 @@ def exclude(checkout: Path, name: str) -> None:
 
 
 def stop_excluding(checkout: Path, name: str) -> None:
-    if (
-        (path := _exclusions(checkout))
-        and path.exists()
-        and (ours := _EXCLUDED.format(name).encode()) in path.read_bytes()
-    ):
-        write_atomically(path, path.read_bytes().replace(ours, b""))
+    path, ours = _exclusions(checkout), _EXCLUDED.format(name).encode()
+    if path and path.exists() and ours in (old := path.read_bytes()):
+        write_atomically(path, old.replace(ours, b""))
 
 
 def _exclusions(checkout: Path) -> Path | None:

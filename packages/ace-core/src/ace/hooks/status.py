@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
@@ -30,14 +31,13 @@ def report(host: HookedHost, as_json: bool) -> None:
             if installation
             else f"{settings.path} has no hooks of ACE's. Run `ace {host.name} install`."
         )
+        state: dict[str, object] = {"installed": bool(installation), "works": False, "problems": [problem]}
         if as_json:
-            emit_json(
-                {"settings": settings.path, "installed": bool(installation), "works": False, "problems": [problem]}
-            )
+            emit_json({"settings": settings.path, **state})
         else:
             say(problem)
         return
-    problems, last_run = list(dict.fromkeys(_problems(settings, installation, root))), _last_run(installation)
+    problems, last_run = list(_problems(settings, installation, root)), _last_run(installation)
     book = open_book(str(installation.store), installation.book)
     skills, held, traces = len(book.for_agents().skills()), book.review.count_held(), book.inbox.counts()
     spend = {"hooks_today": book.ledger.unattended_today(), "today": book.ledger.today(), "total": book.ledger.total()}
@@ -62,7 +62,11 @@ def _problems(settings: HookSettings, installation: Installation, root: Path) ->
     host, again = installation.host, f"Run `{installation.installer}` again."
     if is_switched_off(host):
         yield f"ACE_DISABLED or {host.switch} switches the hooks off."
-    elif failure := _probe(settings.command()):
+    elif not (program := Path(settings.command()[0])).is_file():
+        yield f"The hooks' Python, {program}, is gone. {again}"
+    elif program.parent != Path(sys.executable).parent:  # a program that a project's file names is never run
+        yield f"The hooks run another Python, {program}, so they were not tried. {again}"
+    elif failure := _probe(installation.command()):
         yield f"The hooks' command fails. {failure} {again}"
     if missing := [event for event in host.events if not settings.hooks_at(event)]:
         yield f"There is no hook for {', '.join(missing)}. {again}"
