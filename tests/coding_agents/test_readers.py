@@ -198,7 +198,7 @@ def test_what_geminis_compression_writes_again_is_no_new_turn(tmp_path):
 
     lines = [*lines_of("gemini.jsonl"), message("a", "user", "<state_snapshot>So far</state_snapshot>")]
     lines += [message("b", "gemini", "Got it."), message("c", "user", CORRECTION), message("d", "gemini", "Passes.")]
-    lines += [message("ide", "user", "Here is the user's editor context as a JSON object.")]
+    lines += [message("ide", "user", "User has manually exited Plan Mode.")]
     lines += [message("e", "user", "Ship it."), message("f", "user", "System: Potential loop detected.")]
     lines += [message("g", "user", "User steering update:\n<user_input>\nTo staging.\n</user_input>\nRe-plan.")]
     _, second, third = runs(append(tmp_path / "s.jsonl", [*lines, message("h", "gemini", "Done.", model="m")]))

@@ -12,6 +12,7 @@ from ace_coding_agents.common import first_of, folder_from, is_within, oldest_fi
 _REFERENCED_FILES = "--- Content from referenced files ---"
 _HOSTS_PROMPT = re.compile(
     r"System: |Please continue\.\Z|I ran the following shell command:|Background execution update:"
+    r"|Here is .{0,30}the user's editor context"
 )
 _STEERING = re.compile(r"User (?:steering update|hints):\s*<user_input>(.*)</user_input>", re.DOTALL)
 _UNTRUSTED = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>")
@@ -71,7 +72,7 @@ class _Session(Session):
             elif message.get("type") != "user":
                 self._open[name] = message
             elif not any("functionResponse" in part for part in items_of(message.get("content"))):
-                # A person's prompt meets with something. Gemini's notes, as on an editor, come right before one.
+                # A person's prompt gets an answer or an error. Gemini's own notes come right before the next one.
                 self.close(is_note=not _is_interjection(message))
                 self._prompt = message, self.offset
 
