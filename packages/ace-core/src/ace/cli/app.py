@@ -17,6 +17,7 @@ from . import (
     dedupe,
     demo,
     evaluate,
+    failures,
     files,
     learn,
     mcp,
@@ -27,6 +28,7 @@ from . import (
     skills,
     status,
     team,
+    traces,
     train,
     versions,
     worker,
@@ -60,7 +62,10 @@ def build_app() -> typer.Typer:
         evaluate.eval_,
         skills.prompt,
         status.status,
+        failures.failures,
+        traces.feedback,
         report.report,
+        status.books,
         files.import_,
         files.export,
         team.sync,
@@ -81,6 +86,7 @@ def build_app() -> typer.Typer:
     ):
         app.command(command.__name__.rstrip("_"))(command)
     app.add_typer(skills.app, name="skills")
+    app.add_typer(traces.app, name="traces")
     for entry in entry_points(group="ace.commands"):
         try:
             app.add_typer(entry.load(), name=entry.name)

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from ace.errors import ConfigError, InputError
-from ace.text import printable
+from ace.text import plural as plural, printable
 
 if TYPE_CHECKING:
     from ace.providers.settings import ModelChoice, Settings
@@ -96,10 +96,6 @@ def print_table(headers: list[str], rows: list[list[object]]) -> None:
     out.print(table, soft_wrap=False)
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def load_project_env(only: str = "") -> None:
     """Load the `.env` of this folder, and then that of the project's root."""
     from ace.project import project_root
@@ -109,12 +105,14 @@ def load_project_env(only: str = "") -> None:
         load_env(folder, only=only)
 
 
-def command_settings(model: "ModelChoice | None" = None, base_url: str | None = None) -> "Settings":
+def command_settings(
+    model: "ModelChoice | None" = None, base_url: str | None = None, *, needs_model: bool = True
+) -> "Settings":
     """Unlike a library, a command always loads `.env`. It does so first, so that the keys in it are redacted too."""
     from ace.providers.settings import Settings
 
     load_project_env()
-    return Settings.resolve(model=model, base_url=base_url)
+    return Settings.resolve(model=model, base_url=base_url, needs_model=needs_model)
 
 
 def open_book(

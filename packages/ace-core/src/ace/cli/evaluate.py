@@ -231,8 +231,7 @@ def _show(result: "Comparison") -> None:
         rows.append([side_name(side), side.score.as_share() if side.score else "none", *counts, spend])
     print_table(["", "Score (95% interval)", "Right", "Wrong", "Errors", "Spend"], rows)
     if gain := result.gain:
-        verdict = "Better" if gain.low > 0 else "Worse" if gain.high < 0 else "No clear difference"
         flips = f"{len(result.fixed)} fixed and {len(result.broken)} broken of {plural(len(result.pairs), 'sample')}"
-        say(f"{verdict}: {gain.as_points()}; {flips}.", "bold")
+        say(f"{gain.verdict}: {gain.as_points()}; {flips}.", "bold")
     earlier = f" {plural(result.resumed, 'answer')} came from the unfinished run." if result.resumed else ""
     say(f"Spent {result.spend}.{earlier}")

@@ -57,7 +57,8 @@ def learn(
     With no path, it takes up what waits in every book of the store, unless --book names one.
     A trace is learned once: running this again, or after an interruption, costs only what is new.
     """
-    from ace.traces import FieldRules, read_traces, warm_up_later
+    from ace.traces import FieldRules, warm_up_later
+    from ace.traces.files.reading import read_with_places
 
     if paths:
         warm_up_later()
@@ -67,6 +68,6 @@ def learn(
     job.users, job.cases = "trusted" if trust_users else None, cases
     if outcome is not None or ignored:
         job.rules = FieldRules(outcome, ignored or ())
-    traces = read_traces(paths or [], recursive=recursive, on_folder=lambda folder: note(str(folder)))
+    traces = read_with_places(paths or [], recursive, lambda folder: note(str(folder)))
     result = job.run(traces) if paths else job.run_waiting()
     result.report(as_json)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -33,6 +33,7 @@ from ace.store import Inbox, Spend, TraceState, store_exists
 from ace.store.overview import summaries
 from ace.text import count_tokens
 from ace.traces import FieldRules, PreparedTrace, ReadProblem, Redactor, prepare, to_plain
+from ace.traces.files.reading import Placed
 from ace.traces.model import SCORES, SPANS
 from ace.traces.telemetry.scores import LateScores
 from ace_pipeline import CancellationToken, cancel_token_var
@@ -141,7 +142,8 @@ class LearnJob:
         given: dict[str, int] = {}
         due: dict[str, int] = {}
         score_names: set[str] = set()
-        for number, item in enumerate(traces, 1):
+        for number, read in enumerate(traces, 1):
+            item, place = (read.trace, read.place) if isinstance(read, Placed) else (read, "")
             try:
                 trace = intake.admit(item, again=self.again)
             except UnknownRunError:
@@ -160,6 +162,8 @@ class LearnJob:
                     self._show(uid, shown, intake.redactor, result)
             score_names.update(_score_names(item))
             if isinstance(trace, PreparedTrace):
+                if place and not trace.identity.display_name:
+                    trace = replace(trace, identity=replace(trace.identity, display_name=place))
                 given[uid] = due[uid] = count_tokens(str(trace.body))
                 pickle.dump((trace, given[uid]), spool)
             else:

@@ -15,7 +15,7 @@ def report(
     name: BookOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write one HTML file that works offline: skills, evidence, versions, scores, spend and failures."""
+    """Write one HTML file that works offline: what goes wrong, what agents are given, and whether it helps."""
     from ace.evaluation import write_report
 
     path = write_report(open_book(store, name), output, note=note)

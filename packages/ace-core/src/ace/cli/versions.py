@@ -94,11 +94,19 @@ def diff(
         print_changes(changes) if changes else note("No skill's text or state differs.")
 
 
-def rollback(version: int, store: StoreOption = None, name: BookOption = None, as_json: JsonFlag = False) -> None:
+def rollback(
+    version: int,
+    only: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this skill; can be repeated.")] = None,
+    store: StoreOption = None,
+    name: BookOption = None,
+    as_json: JsonFlag = False,
+) -> None:
     """Restore the skills as they were at a version. This is a new version, so it can be undone too."""
     book = open_book(store, name, required=True)
     before = book.version
-    after = book.rollback(version)
+    if unknown := [each for each in only or () if book.get_skill(each, occurrences=False) is None]:
+        raise UnknownIdError(f"The book has no skill {unknown[0]}. `ace skills list --all` shows the ids.")
+    after = book.rollback(version, only=only)
     changes = book.diff(before, after)
     if as_json:
         emit_json({"version": after, "changes": [change.to_dict() for change in changes]})
@@ -106,7 +114,8 @@ def rollback(version: int, store: StoreOption = None, name: BookOption = None, a
         say(f"The skills are already as they were at version {version}.")
     else:
         print_changes(changes)
-        say(f"Version {after} has the skills of version {version}. `ace rollback {before}` undoes this.")
+        restored = ", ".join(only or ["the skills"])
+        say(f"Version {after} has {restored} of version {version}. `ace rollback {before}` undoes this.")
 
 
 def forget(

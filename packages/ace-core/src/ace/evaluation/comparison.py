@@ -158,9 +158,11 @@ def evaluate(
         logger.warning(
             "The agent took no skill of version %d. Check that it has some, and that they reach it.", version
         )
-    for side in () if trials.stopped else sides:
-        trials.note_score(side, "eval", name)
-    return Comparison(listed, sides[0], sides[1], seen, meter.spent, trials.resumed, trials.stopped)
+    result = Comparison(listed, sides[0], sides[1], seen, meter.spent, trials.resumed, trials.stopped)
+    if not trials.stopped:
+        trials.note_score(result.baseline, "eval", name, side="baseline")
+        trials.note_score(result.candidate, "eval", name, side="candidate", gain=result.gain and asdict(result.gain))
+    return result
 
 
 async def evaluate_async(

@@ -19,8 +19,16 @@ class Outcomes:
     def known(self) -> int:
         return self.succeeded + self.failed
 
+    @property
+    def rate(self) -> float:
+        """Of success, among those with an outcome."""
+        return self.succeeded / self.known if self.known else 0.0
+
     def __str__(self) -> str:
         return f"{self.succeeded:,} succeeded, {self.failed:,} failed, {self.unknown:,} with no outcome"
+
+    def with_rate(self) -> str:
+        return f"{self} ({self.rate:.0%} success)" if self.known else str(self)
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,11 @@ class Estimate:
         """Whether the interval leaves out zero."""
         return self.low > 0 or self.high < 0
 
+    @property
+    def verdict(self) -> str:
+        """Of a gain."""
+        return "Better" if self.low > 0 else "Worse" if self.high < 0 else "No clear difference"
+
     def as_share(self) -> str:
         return f"{self.value:.1%} ({self.low:.1%} to {self.high:.1%})"
 

@@ -14,8 +14,10 @@ from ace.errors import ACEError, InputError
 from ace.evaluation.agents import AnyAgent, answer_in, execute_steps, reported_spend
 from ace.evaluation.intervals import Estimate, rate
 from ace.evaluation.resuming import SavedAnswers, digest, fingerprint
+from ace.evaluation.scores import SCORE_NOTES
 from ace.evaluation.scoring import check_scorable, checked_score
 from ace.protocols import ACEStepContext, Sample, TaskEnvironment
+from ace.providers.client import ModelClient
 from ace.providers.loop import run_sync
 from ace.providers.meter import Meter, Quote, current_meter
 from ace.runners import ACERunner
@@ -27,7 +29,6 @@ from ace.text import clip, printable
 from ace.traces import redact
 from ace_pipeline import CancellationToken, Pipeline, StepContext
 
-SCORE_NOTES = "ace.scores/"
 _ANSWER_CHARS = 2_000
 
 logger = logging.getLogger("ace")
@@ -157,14 +158,16 @@ class Trials:
                 arm.saved.clear()
         return [arm.side for arm in arms]
 
-    def note_score(self, side: Side, source: str, name: str | None) -> None:
-        """For the report. It holds no text of a sample."""
-        if side.score:
-            data = digest([[sample.question, sample.context, sample.ground_truth] for sample in self._samples])
-            series = digest([data, type(self._environment).__name__])[:8]
-            note = {"at": now(), "source": source, "name": name, "series": series, **side.to_dict()}
-            note["estimate"] = getattr(self._environment, "is_estimate", False)
-            self._book.notes.set(f"{SCORE_NOTES}{note['at']}/{side.version}", note)
+    def note_score(self, scored: Side, source: str, name: str | None, **more: object) -> None:
+        """For `score_series`. It holds no text of a sample."""
+        steps = execute_steps(self._agent, self._book)
+        data = digest([[sample.question, sample.context, sample.ground_truth] for sample in self._samples])
+        agent, judge = _model_in(self._agent, *steps), _model_in(self._environment)
+        series = digest([data, fingerprint([*steps, self._environment])[0], agent, judge])[:8]
+        note = {"at": now(), "source": source, "name": name, "series": series, **scored.to_dict(), **more}
+        note["agent"] = agent or getattr(self._agent, "__name__", type(self._agent).__name__)
+        note["estimate"] = getattr(self._environment, "is_estimate", False)
+        self._book.notes.set(f"{SCORE_NOTES}{note['at']}/{scored.version}", note)
 
     def __call__(self, ctx: StepContext) -> StepContext:
         arm, index, turn = ctx.sample
@@ -223,6 +226,13 @@ async def _charge(meter: Meter, expected: Spend, actual: Spend | None) -> None:
     """Check or count a request that ACE does not make itself."""
     async with meter.charging(Quote("own agent", "agent", expected, expected.dollars, expected.dollars)) as charge:
         charge.actual = actual
+
+
+def _model_in(*parts: object) -> str | None:
+    """The name of the first model that one of these calls through ACE."""
+    clients = (getattr(getattr(part, "agent", part), "client", None) for part in parts)
+    specs = (client.spec for client in clients if isinstance(client, ModelClient))
+    return next((spec if isinstance(spec, str) else spec.model_name for spec in specs), None)
 
 
 def _own_copy(value: Any) -> Any:

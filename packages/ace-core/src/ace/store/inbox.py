@@ -27,7 +27,8 @@ from ace.errors import UnknownIdError
 from ace.identity import TraceIdentity
 from ace.store.database import Database, now
 from ace.store.forgotten import forget_as_previous, remember
-from ace.store.overview import pause_cause
+from ace.store.lessons import keep_only_mistakes
+from ace.store.overview import pause_cause, trace_counts
 from ace.store.span_names import name_spans
 from ace.store.tables import bodies, lessons, span_names, traces
 from ace.store.trace_record import Incoming, TraceRecord, TraceState, record_from
@@ -272,9 +273,7 @@ class Inbox:
             last = (page[-1].changed_at, page[-1].uid)
 
     def counts(self) -> dict[str, int]:
-        query = select(traces.c.state, func.count()).filter_by(book=self._book).group_by(traces.c.state)
-        with self._db.read() as connection:
-            return {"waiting": 0, "learned": 0, "failed": 0, "kept": 0} | dict(connection.execute(query).all())
+        return trace_counts(self._db, self._book)
 
     def has_waiting(self) -> bool:
         with self._db.read() as connection:
@@ -330,7 +329,7 @@ class Inbox:
                     return
             with self._db.write(self._book) as connection:
                 for uid in connection.scalars(old.limit(_EXPIRED_AT_ONCE)).all():
-                    self._drop_text(connection, uid)
+                    keep_only_mistakes(connection, self._book, uid, self._drop_text(connection, uid))
 
     def erase(self, connection: Connection, uids: Iterable[str]) -> None:
         """Part of forgetting. The id and digest stay, so that reading the same logs does not bring a trace back."""
@@ -339,23 +338,25 @@ class Inbox:
         tasks = {}
         for uid in uids:
             self._drop_text(connection, uid)
+            connection.execute(delete(lessons).filter_by(book=self._book, uid=uid))
             for row in connection.execute(select(traces.c.openings, traces.c.task).where(*self._is(uid))).all():
                 remember(self._db, connection, self._book, uid, row.openings or ())
                 tasks[uid] = row.task
             connection.execute(update(traces).where(*self._is(uid)).values(state="forgotten", openings=None, **blank))
         forget_as_previous(self._db, connection, self._book, tasks)
 
-    def _drop_text(self, connection: Connection, uid: str) -> None:
-        """The digests of its conversation stay, in case the trace is forgotten later."""
+    def _drop_text(self, connection: Connection, uid: str) -> Any:
+        """Returns the body. The digests of its conversation stay, in case the trace is forgotten later."""
         from ace.traces.openings import opening_digests  # a process that only reads need not load it
 
         key = {"book": self._book, "uid": uid}
         values: dict[str, object] = {"has_body": False}
-        if text := connection.scalar(delete(bodies).filter_by(**key).returning(bodies.c.body)):
-            values["openings"] = opening_digests(json.loads(text))
-        for table in (lessons, span_names):
-            connection.execute(delete(table).filter_by(**key))
+        text = connection.scalar(delete(bodies).filter_by(**key).returning(bodies.c.body))
+        if (body := json.loads(text) if text else None) is not None:
+            values["openings"] = opening_digests(body)
+        connection.execute(delete(span_names).filter_by(**key))
         connection.execute(update(traces).filter_by(**key).values(values))
+        return body
 
     def _make_waiting(self, connection: Connection, query: Update) -> int:
         changed = [(row.uid, row.revision) for row in connection.execute(query.returning(traces))]

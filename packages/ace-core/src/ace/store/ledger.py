@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable
 from dataclasses import asdict, astuple, dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
-from sqlalchemy import Connection, Insert, delete, func, select, update
+from sqlalchemy import Connection, Insert, delete, func, select, true, update
 
 from ace.store.database import Database, now
 from ace.store.tables import ledger, notes
@@ -14,6 +14,11 @@ UNPRICED_TOKENS_PER_DOLLAR = 1_000_000
 RESERVATION_SECONDS = 30.0  # unless it is renewed
 NO_BOOK = ""  # what belongs to the whole store is kept under this name, which no book can have
 _RESERVATION = "reservation/"
+
+# "evaluation" is the agent's answers and their judge, in `ace train` too. All else is "learning".
+Purpose = Literal["learning", "evaluation"]
+_IS_EVALUATION = ledger.c.role.in_(["agent", "judge"])
+_FOR = {None: true(), "learning": ~_IS_EVALUATION, "evaluation": _IS_EVALUATION}
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,10 @@ class Spend:
     unpriced_tokens: int = 0
 
     @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
     def dollars(self) -> float:
         """What counts against a limit."""
         return self.cost + self.unpriced_tokens / UNPRICED_TOKENS_PER_DOLLAR
@@ -38,7 +47,7 @@ class Spend:
         return Spend(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
 
     def __str__(self) -> str:
-        tokens = f"{self.input_tokens + self.output_tokens:,} tokens"
+        tokens = f"{self.tokens:,} tokens"
         if self.unpriced_tokens and not self.cost:
             return f"{tokens}, price unknown"
         unpriced = f" and {self.unpriced_tokens:,} tokens of unknown price" if self.unpriced_tokens else ""
@@ -65,9 +74,9 @@ def _unattended_today(connection: Connection) -> Spend:
     return _spend(*connection.execute(query).one())
 
 
-def spent(database: Database, book: str | None, *, today: bool = False) -> Spend:
+def spent(database: Database, book: str | None, *, today: bool = False, purpose: Purpose | None = None) -> Spend:
     """On one book, or on all of a store's."""
-    query = select(*_SUMS).where(ledger.c.book != NO_BOOK if book is None else ledger.c.book == book)
+    query = select(*_SUMS).where(ledger.c.book != NO_BOOK if book is None else ledger.c.book == book, _FOR[purpose])
     with database.read() as connection:
         return _spend(*connection.execute(query.where(ledger.c.day == now()[:10]) if today else query).one())
 
@@ -149,7 +158,8 @@ class Ledger:
         with self.database.read() as connection:
             return _unattended_today(connection)
 
-    def by_day(self) -> dict[str, Spend]:
-        query = select(ledger.c.day, *_SUMS).filter_by(book=self._book).group_by(ledger.c.day).order_by(ledger.c.day)
+    def by_day(self, purpose: Purpose | None = None) -> dict[str, Spend]:
+        query = select(ledger.c.day, *_SUMS).filter_by(book=self._book).where(_FOR[purpose])
+        query = query.group_by(ledger.c.day).order_by(ledger.c.day)
         with self.database.read() as connection:
             return {day: _spend(*sums) for day, *sums in connection.execute(query)}

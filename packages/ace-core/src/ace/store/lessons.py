@@ -1,15 +1,18 @@
-"""`Lessons`: what was found in each run, kept for as long as the run's body is."""
+"""`Lessons`: what was found in each run, of which only the outcome and the kind of mistake outlast its body."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, insert, select, update
 
 from ace.lesson import Lesson
 from ace.store.database import Database
 from ace.store.tables import lessons
 from ace.store.trace_record import TraceRecord
-from ace.text import storable
+from ace.text import clip, storable
+
+_MISTAKE_CHARS = 300
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Lessons:
         self._book = book
 
     def of(self, record: TraceRecord) -> list[Finding]:
-        """What the run gave when it was last learned; nothing before that, or once it has expired."""
+        """What the run gave when it was last learned; nothing before that, and no lessons once it has expired."""
         query = select(lessons).filter_by(book=self._book, uid=record.uid).order_by(lessons.c.number)
         sources = (record.as_source(),)
         with self._db.read() as connection:
@@ -67,3 +70,14 @@ class Lessons:
                 "is_judged": finding.is_judged,
             }
             connection.execute(insert(lessons), key | row)
+
+
+def keep_only_mistakes(connection: Connection, book: str, uid: str, body: Any) -> None:
+    """Part of expiring a run. Its mistake stays without names, ids or amounts, so that failures are still counted."""
+    from ace.traces import parse  # a process that only reads need not load these
+    from ace.traces.impersonal import impersonal
+
+    key = {"book": book, "uid": uid}
+    for number, mistake in connection.execute(select(lessons.c.number, lessons.c.mistake).filter_by(**key)).all():
+        kept = mistake and impersonal(clip(mistake, _MISTAKE_CHARS), None if body is None else parse(body))
+        connection.execute(update(lessons).filter_by(**key, number=number).values(mistake=kept, step="", lessons=[]))

@@ -11,14 +11,21 @@ from ace.store.tables import books, notes, skills, traces
 
 # Recording a run, or keeping a note, makes a book as well as a commit does.
 _NAMING_BOOKS = (books, traces, notes)
+_STATES = ("waiting", "learned", "failed", "kept")
 
 
 @dataclass
 class BookSummary:
-    """A book's active skills, and its traces by state."""
+    """A book's active and held skills, and its traces by state. Only its reader can count `unapproved` changes."""
 
     skills: int = 0
-    traces: dict[str, int] = field(default_factory=lambda: dict.fromkeys(("waiting", "learned", "failed", "kept"), 0))
+    held: int = 0
+    unapproved: int = 0
+    traces: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_STATES, 0))
+
+    @property
+    def needs_attention(self) -> int:
+        return self.held + self.unapproved + self.traces["waiting"] + self.traces["failed"]
 
 
 def has_book(database: Database, name: str) -> bool:
@@ -28,11 +35,18 @@ def has_book(database: Database, name: str) -> bool:
 
 
 def failed_traces(database: Database, book: str | None, limit: int | None) -> list[dict[str, str]]:
-    """Each one's book, id, task and error, oldest first: in one book, or in all."""
-    query = select(traces.c.book, traces.c.uid.label("id"), traces.c.task, traces.c.error).filter_by(state="failed")
+    """Each one's book, id, place, task and error, oldest first: in one book, or in all."""
+    query = select(traces.c.book, traces.c.uid.label("id"), traces.c.display_name.label("place"))
+    query = query.add_columns(traces.c.task, traces.c.error).filter_by(state="failed")
     query = query.where(*_within(traces, book)).order_by(traces.c.changed_at, traces.c.uid).limit(limit)
     with database.read() as connection:
         return [dict(row) for row in connection.execute(query).mappings()]
+
+
+def trace_counts(database: Database, book: str | None) -> dict[str, int]:
+    query = select(traces.c.state, func.count()).where(*_within(traces, book)).group_by(traces.c.state)
+    with database.read() as connection:
+        return dict.fromkeys(_STATES, 0) | dict(connection.execute(query).all())
 
 
 def pause_cause(database: Database, book: str | None) -> str | None:
@@ -41,6 +55,12 @@ def pause_cause(database: Database, book: str | None) -> str | None:
     with database.read() as connection:
         cause: str | None = connection.scalar(query.order_by(traces.c.changed_at.desc()).limit(1))
     return cause
+
+
+def awaiting_review(database: Database) -> list[str]:
+    """The books that have a version after the approved one."""
+    with database.read() as connection:
+        return list(connection.scalars(select(books.c.book).where(books.c.approved < books.c.version)))
 
 
 def _within(table: Table, book: str | None) -> list[ColumnElement[bool]]:
@@ -53,10 +73,13 @@ def summaries(database: Database) -> dict[str, BookSummary]:
     names = union(*(select(table.c.book).where(table.c.book != NO_BOOK) for table in _NAMING_BOOKS))
     active = select(skills.c.book, func.count()).where(skills.c.active, skills.c.section != "case")
     active = active.group_by(skills.c.book)
+    held = select(skills.c.book, func.count()).where(skills.c.held.is_not(None)).group_by(skills.c.book)
     states = select(traces.c.book, traces.c.state, func.count()).group_by(traces.c.book, traces.c.state)
     with database.read() as connection:
         for name, count in connection.execute(active):
             found[name].skills = count
+        for name, count in connection.execute(held):
+            found[name].held = count
         for name, state, count in connection.execute(states):
             found[name].traces[state] = count
         return {name: found[name] for name in sorted(connection.scalars(names))}

@@ -1,171 +1,113 @@
+// The page's sections, from the top.
 
-const $ = (selector) => document.querySelector(selector);
-const data = JSON.parse($("#data").textContent);
-const count = new Intl.NumberFormat("en").format;
-const compact = new Intl.NumberFormat("en", { notation: "compact" }).format;
-const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-const percent = (share) => `${Math.round(share * 100)}%`;
-const points = (share) => `${share < 0 ? "−" : "+"}${Math.abs(share * 100).toFixed(1)}`;
-const money = (cost) => `$${cost.toFixed(cost > 0 && cost < 0.1 ? 4 : 2)}`;
-const moment = (text) => (Number.isNaN(Date.parse(text)) ? text : `${momentOf(Date.parse(text))} UTC`);
-const total = (items, value) => items.reduce((sum, item) => sum + value(item), 0);
-const tokensOf = (day) => day.input_tokens + day.output_tokens;
-const versionName = (number) => (number ? `version ${number}` : "no skills");
+function showOpening() {
+  document.title = `${data.book} · ACE report`;
+  add($("#about"), el("b", "", "ACE report"), ` · ${data.book} · version ${data.version} · ${moment(data.at)}`);
+  $("h1").textContent = data.headline;
+  Object.assign($("#note"), { textContent: data.note, hidden: !data.note });
+}
 
-// Only a page of rows is ever built, so the size of the book hardly matters.
-function fill(list, items, row, ifEmpty, page = 25) {
-  let shown = 0;
-  const more = el("button");
-  function extend() {
-    const rows = items.slice(shown, shown + (shown ? 100 : page)).map(row);
-    shown += rows.length;
-    more.textContent = `Show more (${count(items.length - shown)} left)`;
-    more.remove();
-    list.append(...rows, ...(shown < items.length ? [more] : []));
-    return rows[0];
+function showFailures() {
+  const { kinds, rest, notes } = data.failures;
+  const row = (kind, position) =>
+    rowLink("failure", position, el("span", "rank", String(position + 1)), el("b", "", kind.title),
+      el("span", "share", meter(kind.count / kinds[0].count), el("span", "soft", kind.rate)));
+  add($("#failures"),
+    data.run_count && soft(`The agent: ${data.agent}.${kinds.length ? " Its commonest mistakes:" : ""}`),
+    list(kinds, row), soft(rest), part("Notes for the developer", skillList(notes, 3)));
+}
+
+function showSummary() {
+  const { given, waiting, learning } = data;
+  const card = (target, title, text, tone, ...more) => link(target, `card ${tone}`, el("h2", "", title), el("p", "", text), more);
+  add($("#summary"),
+    card("given", "Agents are given", given.text, "", soft("A skill is a short rule, learned from runs and added to the agent's prompt.")),
+    card("waiting", "Waiting for your approval", waiting.text, waiting.count ? "notice" : ""),
+    card("learning", `Learning ${learning.state.toLowerCase()}`, learning.text, learning.needs_attention ? "alarm" : "", learning.problems.map(soft)));
+}
+
+function showGiven() {
+  const { text, ids, is_whole: isWhole, command: prompt } = data.given;
+  add($("#given"), el("p", "", text, !isWhole && " With no task named, they are these:"), skillList(ids),
+    ids.length && command(["The exact text", prompt]));
+}
+
+function showWaiting() {
+  const { text, ids, count: waits, command: review } = data.waiting;
+  const row = (id) => {
+    const { why_waiting: why, proposal } = skills.get(id);
+    return skillRow(id, proposal && el("ins", "", proposal.after), el("span", "why", why));
+  };
+  add($("#waiting"), el("p", "", text), list(ids, row), waits && command(["See them all in a terminal", review]));
+}
+
+function showLearning() {
+  const { text, problems, commands: next } = data.learning;
+  const unlearned = data.runs.filter((run) => run.state === "failed");
+  add($("#learning"), el("p", "", text), problems.map((problem) => el("p", "bad", problem)), list(unlearned, runRow), commands(next));
+}
+
+function showEvidence() {
+  const result = ({ at, text, bars }) => el("div", "row", text && el("b", "", text), bars.map(bar), at && soft(moment(at)));
+  const series = ({ name, agent, is_estimate: isEstimate, results }) =>
+    el("section", "series", el("h3", "", name, agent && ` · ${agent}`, tag(isEstimate && "estimate")),
+      isEstimate && soft("An estimate from logs: the model was asked again at each run's deciding step, and no tool was run."),
+      list(results, result, 3));
+  const unmeasured = "Not measured yet. Run ace eval on samples, or ace eval --runs on logs, or set a hold-out.";
+  add($("#helps"), data.lift && part("In production", list([data.lift], result)), data.series.map(series),
+    !data.lift && !data.series.length && el("p", "", unmeasured));
+}
+
+function showSpend() {
+  const titles = { learning: "Learning", evaluation: "The agent's answers in evaluation and training" };
+  for (const [purpose, { text, bars }] of Object.entries(data.spend)) {
+    add($("#spend"), (bars.length || purpose === "learning") && el("section", purpose, el("h3", "", `${titles[purpose]}: ${text}`), list(bars, (day) => el("div", "row", bar(day)), 7)));
   }
-  more.onclick = () => (extend().querySelector("summary") ?? more).focus({ preventScroll: true });
-  list.replaceChildren(...(items.length ? [] : [el("p", "soft", ifEmpty)]));
-  extend();
-  return list;
 }
 
-function folded(head, inside) {
-  const details = el("details", "", el("summary", "", ...head));
-  details.addEventListener("toggle", () => details.append(el("div", "inside", ...inside())), { once: true });
-  return details;
+const inState = (...states) => data.skills.filter((skill) => states.includes(skill.state));
+const FILTERS = {
+  "Everything": () => [...data.skills, ...data.runs],
+  "Served skills": () => inState("served"),
+  "Notes for the developer": () => inState("note"),
+  "Skills that wait": () => data.skills.filter((skill) => skill.why_waiting),
+  "Removed skills": () => inState("removed"),
+  "All runs": () => data.runs,
+  "Runs that the agent failed": () => data.runs.filter((run) => run.outcome === "failed"),
+  "Runs that ACE could not learn from": () => data.runs.filter((run) => run.state === "failed"),
+};
+
+function showResults() {
+  const sort = $("#sort").value;
+  const found = search(FILTERS[$("#show").value](), $("#search").value.trim()).toSorted((a, b) => (b[sort] ?? 0) - (a[sort] ?? 0));
+  const leftOut = data.run_count > data.runs.length ? ` This page has ${count(data.runs.length)} of the ${count(data.run_count)} runs; ace traces list searches all.` : "";
+  $("#found").textContent = `${count(found.length)} found.${leftOut}`;
+  $("#results").replaceChildren(list(found, (item) => (item.issue ? skillRow(item.id) : runRow(item)), 10) ?? "");
 }
 
-const stat = (value, label, tone) => el("span", "", el("b", tone, value), el("small", "", label));
-const line = (label, text) => text && el("p", "", el("span", "soft", `${label}: `), text);
-
-function summarise() {
-  const tile = (title, figure, detail, tone = "") =>
-    el("div", "card", el("h3", "soft", title), el("p", `figure ${tone}`, figure), el("p", "soft", detail));
-  const { lift, traces, spend } = data;
-  const gain = lift?.gain;
-  const unclear = gain && gain.low <= 0 && gain.high >= 0;
-  const known = (side) => count(side.succeeded + side.failed);
-  const runs = lift && `${known(lift.with_skills)} runs with skills, ${known(lift.held_out)} held out`;
-  const interval = gain && `95% interval ${points(gain.low)} to ${points(gain.high)}${unclear ? ", so it may be chance" : ""}`;
-  const unpriced = total(spend, (day) => day.unpriced_tokens);
-  const active = data.skills.filter((skill) => skill.active).length;
-  $("#tiles").append(
-    gain
-      ? tile("Lift in production", `${points(gain.value)} points`, `${interval}; ${runs}`, unclear ? "" : gain.low > 0 ? "good" : "bad")
-      : tile("Lift in production", lift ? "Too little data" : "Not measured", runs || "Set a hold-out share to measure it"),
-    tile("Active skills", count(active), `${count(data.skills.length - active)} held, removed or merged`),
-    tile("Traces learned", count(traces.learned), `${count(traces.waiting)} waiting, ${count(traces.failed)} failed`),
-    tile("Spend", money(total(spend, (day) => day.cost)),
-      `${compact(total(spend, tokensOf))} tokens${unpriced ? `, of which ${compact(unpriced)} have no known price` : ""}`),
-  );
+function startSearch() {
+  add($("#show"), Object.keys(FILTERS).map((name) => el("option", "", name)));
+  $("#find form").addEventListener("input", showResults);
+  $("#find form").addEventListener("submit", (event) => event.preventDefault());
+  showResults();
 }
 
-function drawPlots() {
-  const figure = (title, detail, body) => el("figure", "card", el("figcaption", "", el("h3", "", title), detail), body);
-  const caption = (text) => el("p", "soft", text);
-
-  // Scores on different samples do not compare, so each set has a plot of its own.
-  const series = new Map();
-  for (const score of data.scores.toReversed()) {
-    if (!series.has(score.series)) series.set(score.series, new Map());
-    if (!series.get(score.series).has(score.version)) series.get(score.series).set(score.version, score);
-  }
-  const sets = [...series.values()].map((set) => [...set.values()].sort((a, b) => a.version - b.version));
-  const nameOf = ([first]) => `${first.name ?? "Unnamed"}, ${plural(first.scored + first.errors, "sample")}`;
-  const scorePlot = (set) =>
-    plot(
-      set.map(({ version, score }) => ({ ...score, x: version, y: score.value, label: `${versionName(version)}: ${percent(score.value)}` })),
-      { kind: "dots", top: 1, formatY: percent, formatX: versionName },
-    );
-  const holder = el("div", "", sets.length ? scorePlot(sets[0]) : "");
-  const choice = el("select", "", ...sets.map((set) => el("option", "", nameOf(set))));
-  choice.ariaLabel = "Samples";
-  choice.onchange = () => holder.replaceChildren(scorePlot(sets[choice.selectedIndex]));
-  const about = sets.length > 1 ? choice : caption(sets.length ? nameOf(sets[0]) : "Run ace eval to get a score.");
-
-  const sizes = data.versions.toReversed().map(({ at, size }) => ({ x: Date.parse(at), y: size, label: `${moment(at)}: ${plural(size, "skill")}` }));
-  const isBrief = sizes.length && sizes.at(-1).x - sizes[0].x < DAY;
-  const isPriced = data.spend.some((day) => day.cost) && !data.spend.some((day) => day.unpriced_tokens);
-  const days = data.spend.map((day) => ({
-    x: Date.parse(day.day),
-    y: isPriced ? day.cost : tokensOf(day),
-    label: `${day.day}: ${money(day.cost)}, ${count(tokensOf(day))} tokens`,
-  }));
-  $("#plots").append(
-    figure("Score, with 95% intervals", about, holder),
-    figure("Book size", caption("Active skills"), plot(sizes, { kind: "steps", formatY: compact, formatX: isBrief ? timeOf : dayOf })),
-    figure("Spend", caption(isPriced ? "US dollars a day" : "Tokens a day"),
-      plot(days, { kind: "bars", formatY: isPriced ? (cost) => `$${cost && cost < 10 && cost >= 0.01 ? cost.toFixed(2) : +cost.toPrecision(2)}` : compact, formatX: dayOf })),
-  );
+function showVersions() {
+  const row = (version) =>
+    rowLink("version", version.number, el("b", "", `Version ${version.number}: ${whatChanged(version)}`), el("span", "", version.why),
+      el("span", "tags", el("span", "soft", moment(version.at)), tag(version.source)));
+  add($("#versions"), list(data.versions, row) ?? el("p", "", "No changes yet."),
+    data.counter_versions && soft(`Left out: ${plural(data.counter_versions, "version")} that changed only counters or evidence.`));
 }
 
-const successRate = (skill) => skill.succeeded / (skill.succeeded + skill.failed);
-
-function runRow(run) {
-  const verb = { ADD: "Added", UPDATE: "Changed", TAG: "Rated", REMOVE: "Removed" }[run.operation_type] ?? "Seen";
-  return el("div", "", el("p", "", `${verb} by `, el("code", "", run.trace_uid), run.display_name && ` ${run.display_name}`),
-    line("Task", run.sample_question), line("Mistake", run.error_identification), line("Lesson", run.learning_text));
-}
-
-function skillRow(skill) {
-  const tags = [skill.pinned && "pinned", skill.section === "harness" && "for the developer", skill.held ? "held" : !skill.active && "removed"];
-  const words = el("span", "words", el("b", "", skill.issue), skill.insight !== skill.issue && el("span", "", skill.insight),
-    el("span", "", el("code", "", skill.id), ...tags.map((tag) => tag && el("span", "tag", tag))));
-  const stats = el("span", "stats",
-    stat(count(skill.used_count), "injected"),
-    stat(Number.isNaN(successRate(skill)) ? "–" : percent(successRate(skill)), "succeeded"),
-    stat(count(skill.helpful_count), "helped", skill.helpful_count ? "good" : ""),
-    stat(count(skill.harmful_count), "harmed", skill.harmful_count ? "bad" : ""));
-  return folded([words, stats], () => [
-    line("Recorded runs that were given it", `${count(skill.succeeded)} succeeded, ${count(skill.failed)} failed, ${count(skill.unknown)} with no outcome`),
-    line("Keywords", skill.keywords.join(", ")),
-    line("Last changed", moment(skill.updated_at)),
-    el("h3", "", `Runs that taught it${skill.run_count > skill.runs.length ? ` (${skill.runs.length} of ${count(skill.run_count)})` : ""}`),
-    fill(el("div", "list"), skill.runs, runRow, "None: it was written or imported."),
-  ]);
-}
-
-function listSkills() {
-  const words = $("#search").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const [show, sort] = [$("#show").value, $("#sort").value];
-  const rank = {
-    best: (skill) => (Number.isNaN(successRate(skill)) ? -2 : successRate(skill)),
-    worst: (skill) => (Number.isNaN(successRate(skill)) ? -2 : -successRate(skill)),
-  }[sort] ?? ((skill) => skill[sort]);
-  const found = data.skills
-    .filter((skill) => (show === "removed" ? !skill.active : skill.active && ["active", skill.section].includes(show)))
-    .filter((skill) => words.every((word) => (skill.text ??= [skill.id, skill.issue, skill.insight, ...skill.keywords].join(" ").toLowerCase()).includes(word)))
-    .sort((a, b) => (rank(a) < rank(b)) - (rank(a) > rank(b)));
-  $("#found").textContent = `${count(found.length)} found`;
-  fill($("#skills > .list"), found, skillRow, data.skills.length ? "No skill matches." : "No skills yet. Run ace learn to find some.");
-}
-
-function versionRow({ number, at, source, why, changes }) {
-  const [added, removed] = [1, 2].map((side) => changes.filter((change) => !change[side]).length);
-  const words = el("span", "words", el("b", "", `Version ${number}`, el("span", "tag", source)),
-    why && el("span", "", why), el("span", "soft", moment(at)));
-  const stats = el("span", "stats", stat(count(added), "added", added ? "good" : ""),
-    stat(count(changes.length - added - removed), "changed"), stat(count(removed), "removed", removed ? "bad" : ""));
-  const diff = ([id, before, after]) => el("div", "", el("code", "", id), before && el("del", "", before), after && el("ins", "", after));
-  return folded([words, stats], () => [fill(el("div", "list"), changes, diff, "Only counters changed.")]);
-}
-
-function failureRow({ id, task, error, at }) {
-  return el("div", "failure words", el("b", "", task), el("span", "bad", error), el("span", "soft", el("code", "", id), ` · ${moment(at)}`));
-}
-
-document.title = `${data.book} · ACE report`;
-$("#title").textContent = data.book;
-$("#subtitle").textContent = `Version ${data.versions[0]?.number ?? 0} · ${moment(data.at)}`;
-Object.assign($("#note"), { textContent: data.note, hidden: !data.note });
-summarise();
-drawPlots();
-listSkills();
-for (const control of ["#search", "#show", "#sort"]) $(control).addEventListener("input", listSkills);
-fill($("#versions > .list"), data.versions, versionRow, "No versions yet.", 10);
-fill($("#failures > .list"), data.failures, failureRow, "No trace has failed.", 10);
-if (data.failures.length) {
-  const part = data.traces.failed > data.failures.length ? ` These are the first ${count(data.failures.length)} of ${count(data.traces.failed)}.` : "";
-  $("#failures > p").textContent = `Nothing was learned from these; ace learn --retry-failed tries again.${part}`;
-}
+showOpening();
+showFailures();
+showSummary();
+showGiven();
+showWaiting();
+showLearning();
+showEvidence();
+showSpend();
+startSearch();
+showVersions();
+startDetails();

@@ -11,7 +11,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -59,6 +59,14 @@ class Folder:
         return ", ".join(names) + more
 
 
+@dataclass(frozen=True)
+class Placed:
+    """What was read, with its file and line where those are known."""
+
+    trace: "Json | ReadProblem"
+    place: str = ""
+
+
 def _warn_of_files_passed_over(folder: Folder) -> None:
     if folder.passed_over:
         logging.getLogger("ace").warning("%s", folder)
@@ -78,6 +86,14 @@ def read_traces(
     Raises:
         TraceError: A path is missing (found before anything is read), or holds no traces, or only pieces of them.
     """
+    with contextlib.closing(read_with_places(paths, recursive, on_folder)) as placed:
+        yield from (each.trace for each in placed)
+
+
+def read_with_places(
+    paths: Iterable[str | Path], recursive: bool, on_folder: Callable[[Folder], object]
+) -> Generator[Placed, None, None]:
+    """`read_traces`, with where each one was."""
     readers = _adapter_readers()
     sources = [
         source
@@ -89,15 +105,19 @@ def read_traces(
     with temporary_space(), contextlib.closing(HeldSpans()) as spans:
         exports: dict[str, None] = {}
         for path, named in sources:
+            # It reaches the skills' provenance, which is no place for this machine's folders.
+            name = printable(path.name if path.is_absolute() else path.as_posix()) if path else ""
             for item in _read_or_say_why(path, named, readers):
                 if isinstance(item, list):
                     spans.add(item)
                     exports[str(path or _STDIN)] = None
+                elif isinstance(item, ReadProblem):
+                    yield Placed(item)
                 else:
-                    yield item if isinstance(item, ReadProblem) else item[1]
+                    yield Placed(item[1], f"{name}:{item[0]}" if name and item[0] else name)
         if exports:
             more = f" and {len(exports) - 1:,} more" if len(exports) > 1 else ""
-            yield from SpanJoiner(spans, next(iter(exports)) + more).runs()
+            yield from map(Placed, SpanJoiner(spans, next(iter(exports)) + more).runs())
 
 
 def _read_or_say_why(path: Path | None, is_named: bool, readers: list[TraceReader]) -> Iterator[Row]:
