@@ -79,7 +79,9 @@ def example_book(book=None):
         held_out = chance.random() < 0.2
         given, success = [] if held_out else ids, chance.random() < 0.92 - 0.3 * held_out
         run = {"question": f"Where is parcel {number}?", "skill_ids": given, "success": success}
-        votes = [(ids[0], 1 if success else -1)] if given and (number % 5 == 0 or (not success and number > 100)) else []
+        votes = (
+            [(ids[0], 1 if success else -1)] if given and (number % 5 == 0 or (not success and number > 100)) else []
+        )
         learn(book, run, name=f"run-{number}", votes=votes, lot={"held_out": held_out, "holdout": 0.2})
     book.update_skill(ids[2], insight="Ask for the email or the postcode before any lookup.")
     book.ledger.add(Spend(240, 690_000, 52_000, 0.84), model="example", role="reflector", unattended=True)

@@ -283,7 +283,7 @@ def test_lift_counts_only_runs_drawn_by_lot(ace, monkeypatch):
     draws = iter([0.1, 0.9] * 100)
     monkeypatch.setattr("ace.runners.learner.random.random", lambda: next(draws))
     live(4, 0.2, lambda _: False)
-    assert "too little data: 2 runs with skills and 2 held out" in ace("status").out
+    assert "too little data: 2 conversations with skills and 2 held out" in ace("status").out
     live(40, 0.5, bool)
     live(2, 0.5, lambda _: None)
     shown = ace("status", "--json").json["lift"]

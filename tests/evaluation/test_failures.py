@@ -2,6 +2,7 @@ import os
 import random
 from datetime import timedelta
 from itertools import combinations
+from pathlib import Path
 
 import pytest
 
@@ -36,7 +37,7 @@ def test_wordings_of_one_cause_are_one_kind(agent, meanings):
         del os.environ["ACE_EMBEDDINGS"]
         assert default_embedder().load(download=True)
     precision, recall = precision_and_recall(labelled(agent))
-    assert precision > 0.8 and recall > 0.6
+    assert precision > 0.9 and recall > 0.6
 
 
 def test_mistakes_past_the_sample_join_their_kinds(monkeypatch):
@@ -129,3 +130,15 @@ def test_a_mistake_that_most_runs_make_stays_one_kind():
 
 def test_the_marks_for_names_and_ids_are_no_likeness():
     assert len(group([Mistake("Billed [NAME] for [ID]."), Mistake("Ignored [NAME] on [ID].")])) == 2
+
+
+def test_on_postgresql(ace, postgres_url):
+    with Skillbook.open(postgres_url) as book:
+        learn(book, {**FAILED, "id": "req-1"}, REFUND, LESSONS[0])
+        learn(book, {"question": "Refund."}, REFUND, votes=[("context-00001", -1)])
+    store = ("--skillbook", postgres_url, "--json")
+    assert ace("failures", *store).json["kinds"][0]["skills"] == ["context-00001"]
+    assert ace("status", *store).json["outcomes"] == {"passed": 0, "failed": 1, "unknown": 1, "judged": 0}
+    assert ace("feedback", "req-1", "No.", *store).json["state"] == "waiting"
+    assert ace("books", *store).json[0]["traces"]["waiting"] == 1
+    assert "postgresql" not in Path(ace("report", *store).json["path"]).read_text()

@@ -157,7 +157,9 @@ def test_inherited_skills_are_given_too(ace, book, show):
     book.add_skill("context", "C", insight="D")
     book.inherit("base")
     page = show(book)
-    assert ids_in(page, "#given") == ace("prompt", "--json").json["skill_ids"] == ["base/context-00001", "context-00001"]
+    assert (
+        ids_in(page, "#given") == ace("prompt", "--json").json["skill_ids"] == ["base/context-00001", "context-00001"]
+    )
     assert "It is inherited" in opened(page, "base/context-00001") and not page.locator("dialog .command").count()
 
 

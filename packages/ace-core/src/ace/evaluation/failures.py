@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from itertools import islice
 from typing import Any
 
 from ace.evaluation.changes import first_served
@@ -19,8 +20,8 @@ _EXAMPLES = 5
 _TITLES_TRIED = 8
 _MISTAKE_CHARS, _TITLE_CHARS = 300, 130
 _SHORTEST_TITLE = 30
-_DETAIL = re.compile(rf"{GAP}|\d+")  # a title that has none reads as a kind, and not as one run
-_DETAIL_FACTOR = 0.85
+_DETAIL = re.compile(rf"^(?={GAP})|{GAP}|\d+")  # a title that has none reads as a kind, and not as one run
+_DETAIL_FACTOR = 0.8
 _CLAUSE_END = re.compile(r"[;。]|\. |, (?:and|so|then|\w+ed)\b|$")
 
 
@@ -143,7 +144,8 @@ class _Evidence:
         typical = sorted(members, key=lambda run: -members[run])
         teachers = Counter(key for run in typical for key in self.taught[run.uid])
         skills = [self.skills[key] for key, _ in teachers.most_common(_EXAMPLES)]
-        title = _title([self._impersonal(run) for run in typical[:_TITLES_TRIED]], map(self.mistake, typical))
+        by_wording = {self.mistake(run): run for run in typical}
+        title = _title([*map(self._impersonal, islice(by_wording.values(), _TITLES_TRIED))], map(self.mistake, typical))
         examples = sorted(typical, key=lambda run: (not run.has_body, run.success is not False))[:_EXAMPLES]
         rate, failed = Rate(len(members), len(self.read)), sum(run.success is False for run in members)
         served = {skill.id for skill in skills} & self._served_at.keys()

@@ -2,7 +2,7 @@
 
 Likeness is the cosine of words, and of meanings if the embedding model is on this machine. It is higher for
 runs that taught the same skill. A bounded sample is clustered by average linkage, and each of the rest joins the
-cluster that its words are closest to, so the time grows in step with the number of mistakes.
+nearest sampled mistake by words, so the time grows in step with the number of mistakes.
 """
 
 import logging
@@ -21,7 +21,8 @@ from ace.traces.impersonal import MARK
 _SAMPLE = 1_000
 # The least mean likeness of two clusters that are one kind. Both err on the high side:
 # a split kind is still seen, while a wrong merge gives a false count under a false title.
-_ALIKE_IN_WORDS, _ALIKE_WITH_MEANINGS = 0.15, 0.25
+_ALIKE_IN_WORDS, _ALIKE_WITH_MEANINGS = 0.12, 0.22
+_CLOSE_IN_WORDS = 0.3
 _LEAST_WEIGHT = 2.0
 _SAME_SKILL = 0.2
 _UNRELATED = 0.3  # the cosine, under the default model, of different mistakes of one agent
@@ -69,6 +70,7 @@ def _unit(vector: dict[str, float]) -> dict[str, float]:
 
 def _likeness(mistakes: Sequence[Mistake], words: Sequence[dict[str, float]], meanings: "Vectors | None") -> Vectors:
     likeness = _products(words)
+    likeness[_products([dict.fromkeys(each, 1.0) for each in words]) == 1] /= 2  # one shared word is seldom a cause
     if meanings is not None:
         likeness += np.clip((meanings @ meanings.T - _UNRELATED) / (1 - _UNRELATED), 0, 1)
         likeness /= 2
@@ -112,17 +114,18 @@ def _clusters(likeness: Vectors, least: float) -> list[list[int]]:
 
 
 def _join_the_rest(groups: list[dict[int, float]], words: Sequence[dict[str, float]]) -> None:
-    means: defaultdict[str, Vectors] = defaultdict(lambda: np.zeros(len(groups), np.float32))
-    for number, members in enumerate(groups):
-        for at in members:
-            for term, value in words[at].items():
-                means[term][number] += value / len(members)
-    sampled, alone = {at for members in groups for at in members}, []
+    """Each mistake outside the sample joins the group of the sampled one that is closest in words, or stays alone."""
+    homes = {at: members for members in groups for at in members}
+    sampled = list(homes)
+    columns: defaultdict[str, Vectors] = defaultdict(lambda: np.zeros(len(sampled), np.float32))
+    for row, at in enumerate(sampled):
+        for term, value in words[at].items():
+            columns[term][row] = value
     for at, vector in enumerate(words):
-        if at not in sampled:
-            scores = sum((value * means[term] for term, value in vector.items() if term in means), np.zeros(len(groups)))
-            if scores.max() >= _ALIKE_IN_WORDS:
-                groups[int(scores.argmax())][at] = 0.0
+        if at not in homes:
+            parts = (value * columns[term] for term, value in vector.items() if term in columns)
+            scores = sum(parts, np.zeros(len(sampled), np.float32))
+            if scores.max() >= _CLOSE_IN_WORDS:
+                homes[sampled[int(scores.argmax())]][at] = 0.0
             else:
-                alone.append({at: 0.0})
-    groups += alone
+                groups.append({at: 0.0})

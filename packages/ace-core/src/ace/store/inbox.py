@@ -35,7 +35,7 @@ from ace.store.trace_record import Incoming, TraceRecord, TraceState, record_fro
 from ace.text import count_tokens
 
 KEEP_BODIES = timedelta(days=30)
-_EXPIRED_AT_ONCE = 100  # so that no transaction is long
+_EXPIRED_AT_ONCE = 20  # so that no transaction is long
 
 
 class Inbox:
