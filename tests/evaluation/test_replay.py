@@ -74,6 +74,9 @@ def test_it_says_that_it_is_an_estimate(ace, server, book):
     said = " ".join(ace("eval", "--runs", write_traces("week.jsonl", RUNS), "--model", "gpt-6-luna").out.split())
     assert "right in 9 of 10 runs with the skills, and in 2 without" in said
     assert "8 mended and 1 broken" in said and "This is an estimate" in said
+    status = ace("status", "--json").json
+    assert status["summary"].startswith("By an estimate from logs")
+    assert status["spend"]["evaluation"] == status["spend"]["total"]
 
 
 def test_it_stops_at_the_limit(ace, server, book):
