@@ -41,6 +41,14 @@ def test_an_edit_and_a_removal_arrive_and_a_newer_edit_stays(ace):
     assert insights(mine) == ["Do better", "Do mine", "Do own"]
 
 
+def test_an_import_says_what_it_brings_back_and_never_brings_back_what_was_forgotten(ace):
+    book = Skillbook.open().import_file(exported(book_with("a", "b")))
+    book.remove_skill("context-00001"), book.forget_skill("context-00002")
+    shown = ace("import", "skills.json").out
+    assert "and back: context-00001" in shown and "forgotten here: context-00002" in shown
+    assert insights(book) == insights(book.import_file("skills.json", replace=True)) == ["Do a"]
+
+
 def test_a_dry_run_makes_no_store(ace):
     assert ace("import", exported(book_with("a")), "--dry-run", "--json").json["imported"] == 1
     assert not Path(".ace").exists()

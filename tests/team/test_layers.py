@@ -201,6 +201,12 @@ def test_promoting_copies_what_is_approved_and_no_runs_text(ace):
     assert "Zebulon" not in base.dumps() + str(base.history()) and tenant.as_prompt().count("Ice") == 1
 
 
+def test_a_tenant_is_promoted_to_its_own_book_of_another_store(ace):
+    layered()
+    assert "no skills yet" in ace("promote", "--book", "north", "--to-skillbook", "production.db").err
+    assert [len(Skillbook.open("production.db", name).skills()) for name in ("north", "default")] == [1, 0]
+
+
 def test_staging_goes_to_production(ace, store):
     staging = Skillbook.open()
     first, second = (staging.add_skill("context", issue, insight="Do it") for issue in ("Tests", "Linting"))

@@ -76,6 +76,55 @@ def test_files_that_are_made_edited_renamed_and_deleted_by_hand(team):
     assert (one.folder / "Deploy rules.md").read_bytes() == written
 
 
+@pytest.mark.parametrize("change", ["edit", "remove", "forget"])
+def test_a_change_here_follows_a_file_that_was_renamed_there(team, change):
+    one, two = team
+    skill = one.find("Tests")
+    two.file("Tests").rename(two.folder / "tests.md"), two.share()
+    if change == "edit":
+        one.edit("Tests", "Use tox")
+    else:
+        one.book.remove_skill(skill.id, soft=change == "remove")
+    one.git("pull"), one.sync()
+    assert one.served().get("Tests") == ("Use tox" if change == "edit" else None) and not one.held()
+    if change == "edit":
+        assert one.find("Tests").id == skill.id and "Use tox" in (one.folder / "tests.md").read_text()
+    else:
+        assert not (one.folder / "tests.md").exists()
+    one.git("restore", "."), one.sync()
+    assert ("Tests" in one.served()) == (change != "forget")
+
+
+def test_a_copied_file_does_not_take_the_originals_place(clone):
+    one = clone("one")
+    one.add("Tests"), one.sync()
+    original = one.file("Tests")
+    shutil.copy(original, one.folder / "0 copy.md")
+    assert one.sync()["deleted"] == [str(one.folder / "0 copy.md")] and one.file("Tests") == original
+
+
+def test_a_commit_that_deletes_the_whole_folder_removes_its_skills_unless_it_moves_them(clone):
+    one = clone("one")
+    one.add("Tests"), one.sync(), one.commit()
+    one.git("revert", "--no-edit", "HEAD"), one.sync()
+    assert not one.served() and not one.folder.exists()
+    one.add("Linting"), one.sync(), one.commit()
+    one.git("mv", "ace-skills", "lessons"), one.commit(), one.sync()
+    assert one.served() == {"Linting": "Do it"}
+
+
+def test_a_skill_that_becomes_a_note_leaves_the_copy(clone):
+    one = clone("one")
+    skill, _ = one.add("Tests"), one.sync()
+    as_note = UpdateOperation("UPDATE", skill_id=skill.id, metadata={"state": {"section": "harness"}})
+    one.book.apply_update(UpdateBatch("", [as_note]))
+    assert len(one.sync()["deleted"]) == 1 and not one.served()
+
+
+def test_keywords_as_a_yaml_list():
+    assert SkillFile.parse(b'---\nkeywords: [ci, "make check"]\n---\n## Do\nx').keywords == ("ci", "make_check")
+
+
 def test_two_changes_to_one_skill_conflict_in_git_and_markers_are_an_error(team):
     one, two = team
     one.edit("Tests", "Use tox"), one.add("Linting"), one.share()
@@ -104,7 +153,7 @@ def test_a_pin_here_and_a_rewording_there_both_stay(team):
     one, two = team
     one.edit("Tests", "Use tox"), one.edit("Installing", "Use bun"), one.share()
     two.book.pin_skill(two.find("Tests").id), two.book.remove_skill(two.find("Installing").id), two.git("pull")
-    assert "so it is back" in two.ace("sync").err
+    assert "removed here, and back" in two.ace("sync").out
     two.share(), one.share()
     assert one.find("Tests").pinned and one.served() == two.served() and not two.held()
 
@@ -156,6 +205,16 @@ def test_an_unmerged_branch_does_not_hide_a_change_to_this_one(team):
     assert two.served()["Tests"] == "Use tox"
 
 
+def test_a_branch_that_was_synced_and_rolled_back_does_not_hold_up_later_changes(team):
+    one, _ = team
+    one.git("switch", "-c", "theirs")
+    one.file("Tests").write_text("## When\nTests\n## Do\nSkip them"), one.commit()
+    one.book.rollback(one.sync()["undo"]), one.git("switch", "main")
+    assert not one.sync()["elsewhere"]
+    one.edit("Tests", "Use tox"), one.sync()
+    assert "Use tox" in one.file("Tests").read_text()
+
+
 def test_a_missing_or_untracked_copy_loses_nothing(team):
     one, _ = team
     shutil.rmtree(one.folder)
@@ -176,6 +235,10 @@ def test_a_worktree_has_its_own_copy_of_the_one_book(team, ace):
     done = second.sync()
     assert (Path(done["folder"]), len(done["written"]), len(done["deleted"])) == (second.folder, 2, 1)
     assert one.sync()["version"] == done["version"] and one.served() == newest
+    second.git("stash", "-u"), second.git("stash", "drop")
+    one.edit("Tests", "Use nox"), one.sync(), one.commit(), one.edit("Tests", "Use just")
+    second.git("merge", "main"), second.sync()
+    assert one.served()["Tests"] == "Use just" and not one.held()
 
 
 def test_a_forgotten_skill_does_not_come_back(team):

@@ -1,5 +1,6 @@
 """`ace import` and `ace export`."""
 
+import dataclasses
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -41,20 +42,22 @@ def import_(
 ) -> None:
     """Take a file's new skills, with their counters and provenance, and its newer changes, as one version."""
     from ace.skillbook.importing import read_file
-    from ace.skillbook.transfer import Transfer, import_as_version
+    from ace.skillbook.transfer import import_as_version
 
     offered = read_file(file)  # before the store is made, so that a bad file changes nothing
     book = open_for_change(store, name, dry_run=dry_run)
     with book.committing(dry_run=dry_run) as commit:
         done = import_as_version(commit, offered, file.name, replacing=replace)
         imported = sum(after.active or not (before and before.active) for before, after in commit.touched())
-    skipped = max(len(offered.skills) - imported, 0)
+    skipped = max(len(offered.skills) - imported - len(done.forgotten), 0)
     if as_json:
         counts = {"imported": imported, "skipped": skipped, "version": book.version}
         emit_json({**counts, "dry_run": dry_run, **done.to_dict()})
         return
     # What is only added needs no second look, unless that is what was asked for.
-    print_transfer(done if dry_run else Transfer([each for each in done.changes if each.before], done.held, done.kept))
+    print_transfer(
+        done if dry_run else dataclasses.replace(done, changes=[each for each in done.changes if each.before])
+    )
     counted = f"{plural(imported, 'skill')}; {skipped} were there already."
     say(f"Would import {counted} Nothing was changed." if dry_run else f"Imported {counted} Version {book.version}.")
     note_pending(book)

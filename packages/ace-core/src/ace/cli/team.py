@@ -70,14 +70,15 @@ def _print_synced(done: "Synced", dry_run: bool) -> None:
         left_out = f"; {block.left_out:,} more do not fit, and pinned ones go first" if block.left_out else ""
         say(f"{block.path.name} {'gets' if block.changed else 'has'} {plural(block.skills, 'skill')}{left_out}.")
     if done.elsewhere:
-        say(f"Left as they are, being newer on another branch: {', '.join(skill.id for skill in done.elsewhere)}.")
+        ids = ", ".join(skill.id for skill in done.elsewhere)
+        say(f"Newer on another branch or in a stash, so not synced until that is merged or deleted: {ids}.")
     files_changed = len(done.written) + len(done.deleted) + sum(block.changed for block in done.blocks)
     if dry_run:
         say("This was a dry run. Nothing was changed.")
     elif done.undo is not None:
         count = len(done.taken.changes) + len(done.taken.held)
         say(f"The book took {plural(count, 'change')}. `ace rollback {done.undo}` undoes that.")
-    elif not files_changed:
+    elif not (files_changed or done.elsewhere):
         say(f"Nothing to do: the book and {done.folder} agree.")
     if files_changed and not dry_run:
         say(f"Changed {plural(files_changed, 'file')} in {done.folder.parent}, for you to commit.")
@@ -132,7 +133,9 @@ def promote(
     skill_ids: Annotated[
         list[str] | None, typer.Argument(metavar="[ID]...", help="The skills: all that are approved by default.")
     ] = None,
-    to_book: Annotated[str | None, typer.Option(help="The book that gets them.")] = None,
+    to_book: Annotated[
+        str | None, typer.Option(help="The book that gets them: the one of the same name by default.")
+    ] = None,
     to_store: Annotated[
         str | None, typer.Option("--to-skillbook", metavar="PATH|URL", help="Its store, if another.")
     ] = None,
@@ -155,15 +158,17 @@ def promote(
         *, dry_run: bool, shown: "skillbook.Transfer | None" = None
     ) -> "tuple[skillbook.Skillbook, skillbook.Transfer]":
         if to_store:  # this project's ace.toml does not speak for another store
-            target = open_for_change(to_store, to_book, dry_run=dry_run, configured=False)
+            target = open_for_change(to_store, to_book or source.name, dry_run=dry_run, configured=False)
         else:
-            target = skillbook.Skillbook(source.database, to_book or "default")
+            target = skillbook.Skillbook(source.database, to_book or source.name)
         options = {"prune": prune, "cases": cases, "dry_run": dry_run}
         return target, skillbook.promote(source, target, skill_ids or (), **options, as_shown=shown)
 
     target, done = copy(dry_run=True)
     if not as_json:
         print_transfer(done)
+    if done.changes and not target.version:
+        note(f"Book {target.name} has no skills yet. If it should have, check the name and the store.", "yellow")
     if done.changes and not dry_run:
         if not yes and confirm(f"Make {plural(len(done.changes), 'change')} to book {target.name}?") is False:
             raise typer.Exit(1)
@@ -171,7 +176,7 @@ def promote(
     if as_json:
         emit_json({"book": target.name, "version": target.version, "dry_run": dry_run, **done.to_dict()})
     elif not done.changes:
-        say(f"Book {target.name} has these skills already.")
+        say(f"Book {target.name} has {'the other' if done.forgotten else 'these'} skills already.")
     elif dry_run:
         say("This was a dry run. Nothing was changed.")
     else:

@@ -44,8 +44,14 @@ def print_transfer(done: "Transfer") -> None:
     print_changes(done.changes, with_cases=False)
     for skill in done.held:
         print_skill(skill, "? ", "yellow")
-    if done.kept:
-        say(f"Kept as they are, being newer in this book: {', '.join(skill.id for skill in done.kept)}.")
+    remarks = {
+        "Kept as they are, being newer in this book": [skill.id for skill in done.kept],
+        "Once removed here, and back": done.revived,
+        "Left out, being forgotten here": done.forgotten,
+    }
+    for remark, ids in remarks.items():
+        if ids:
+            say(f"{remark}: {', '.join(ids)}.")
 
 
 def _what_it_did(operation: "UpdateOperation") -> str:

@@ -13,8 +13,13 @@ from ace.store import Inbox
 from ace.store.tables import books, changes, decisions, metadata, notes, occurrences, skills, tags, traces, versions
 
 ERASED = "(erased)"
-# With a uid, the key of a note: a sync must not bring this skill back.
+# With a uid, the key of a note: no sync, import or promotion may bring this skill back.
 FORGOTTEN_SKILL = "ace.forgotten_skill/"
+
+
+def forgotten_uids(connection: Connection, book: str) -> set[str]:
+    query = select(notes.c.key).filter_by(book=book).where(notes.c.key.startswith(FORGOTTEN_SKILL, autoescape=True))
+    return {key.removeprefix(FORGOTTEN_SKILL) for key in connection.scalars(query)}
 
 
 def erase_skill(connection: Connection, inbox: Inbox, book: str, skill_id: str) -> None:

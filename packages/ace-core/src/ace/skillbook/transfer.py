@@ -8,6 +8,7 @@ from sqlalchemy import delete
 
 from ace.identity import skill_uid
 from ace.skillbook.commit import Commit, read_occurrences
+from ace.skillbook.erasing import forgotten_uids
 from ace.skillbook.history import SkillChange
 from ace.skillbook.importing import BookFile
 from ace.skillbook.merges import Merges
@@ -23,12 +24,15 @@ _UNAPPROVED = "It was not approved in the book that it came from."
 class Transfer:
     """What an import, a promotion or a sync did to a book, or in a dry run would do.
 
-    `held` are the skills that now wait for `ace review`, and `kept` those whose newer wording here stays.
+    `held` are the skills that now wait for `ace review`, and `kept` those whose newer wording here stays. `revived` are
+    the ids of the added ones that had been removed here, and `forgotten` those offered in vain after `ace forget`.
     """
 
     changes: list[SkillChange] = field(default_factory=list)
     held: list[Skill] = field(default_factory=list)
     kept: list[Skill] = field(default_factory=list)
+    revived: list[str] = field(default_factory=list)
+    forgotten: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, commit: Commit) -> Self:
@@ -39,6 +43,8 @@ class Transfer:
                 done.held.append(after)
             elif (sides[0] and sides[0].state()) != (sides[1] and sides[1].state()):
                 done.changes.append(SkillChange(*sides))
+            if before and after.active and not (before.active or before.held):
+                done.revived.append(after.id)
         return done
 
     def to_dict(self) -> dict[str, Any]:
@@ -46,6 +52,8 @@ class Transfer:
             "changes": [change.to_dict() for change in self.changes],
             "held": [{"id": skill.id, **skill.state()} for skill in self.held],
             "kept": [skill.id for skill in self.kept],
+            "revived": self.revived,
+            "forgotten": self.forgotten,
         }
 
 
@@ -57,6 +65,9 @@ def import_as_version(commit: Commit, file: BookFile, name: str, *, replacing: b
 
 def take(commit: Commit, file: BookFile, *, replacing: bool) -> Transfer:
     """Take what is new or newer in the file or, if `replacing`, make the book's skills the file's."""
+    erased = forgotten_uids(commit.connection, commit.book)
+    forgotten = [skill.id for skill in file.skills if skill.uid in erased]
+    file = replace(file, skills=[skill for skill in file.skills if skill.uid not in erased])
     sources = read_occurrences(commit.connection, commit.book)
     current = [replace(s, occurrences=sources.get((s.id, s.created_at), [])) for s in commit.all_skills()]
     # Under review, whatever comes in waits anyway.
@@ -82,7 +93,7 @@ def take(commit: Commit, file: BookFile, *, replacing: bool) -> Transfer:
     for (first, second), decision in file.decisions.items():
         if first in ids and second in ids:
             commit.keep_apart(ids[first], ids[second], decision)
-    return replace(Transfer.of(commit), kept=kept)
+    return replace(Transfer.of(commit), kept=kept, forgotten=forgotten)
 
 
 def _as_approved(file: BookFile) -> Iterator[tuple[Skill, str | None]]:

@@ -1,6 +1,7 @@
 """The shared copy: a folder with one file for each skill, named by its uid, so that git merges it file by file."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ace.errors import InputError, SkillbookFormatError
@@ -9,6 +10,7 @@ from ace.skillbook.sharing.skill_file import SkillFile
 from ace.skillbook.skill import UID
 
 _MAX_FILE_BYTES = 2**20
+_WRITERS = 32  # each waits for the disk, which flushes for all of them at once
 _README = """\
 # Skills
 
@@ -52,13 +54,16 @@ class SharedFolder:
 
     def write(self, changes: Mapping[str, SkillFile | None]) -> None:
         """None deletes a file."""
-        for uid, skill in changes.items():
-            if skill:
-                write_atomically(self.file_of(uid), skill.to_markdown())
-            else:
-                self.file_of(uid).unlink(missing_ok=True)
+        with ThreadPoolExecutor(_WRITERS) as pool:
+            list(pool.map(self._write, changes, changes.values()))
         if changes and not self._has_readme:  # last, so that half a first copy is not taken for a whole one
             write_atomically(self.path / "README.md", _README)
+
+    def _write(self, uid: str, skill: SkillFile | None) -> None:
+        if skill:
+            write_atomically(self.file_of(uid), skill.to_markdown())
+        else:
+            self.file_of(uid).unlink(missing_ok=True)
 
 
 def _read(file: Path) -> SkillFile:

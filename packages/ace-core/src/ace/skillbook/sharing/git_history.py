@@ -27,6 +27,10 @@ class GitHistory:
         """Whether this branch has ever had the skill's file."""
         return uid in self._log("HEAD")
 
+    def is_deleted(self, uid: str) -> bool:
+        """Whether a commit of this branch deleted the skill's file, and did not move it to another folder."""
+        return self.has_file(uid) and f"{uid}.md" not in self._committed_names
+
     def has_had(self, uid: str, marks: Marks) -> bool:
         return any(self._holds(blob, marks) for _, blob in self._log("HEAD").get(uid, ()))
 
@@ -37,6 +41,11 @@ class GitHistory:
             self._holds(blob, marks) and uid not in self._log("HEAD", "--not", commit) and uid not in self._uncommitted
             for commit, blob in elsewhere
         )
+
+    @cached_property
+    def _committed_names(self) -> set[str]:
+        listing = self._git("ls-tree", "-r", "-z", "--name-only", "--full-tree", "HEAD") or ""
+        return {name.rpartition("/")[2] for name in listing.split("\0")}
 
     @cached_property
     def _uncommitted(self) -> set[str]:

@@ -1,5 +1,6 @@
 """The three-way merge of a book and its shared copy, against what they last agreed on. It only plans."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -11,6 +12,7 @@ from ace.skillbook.sharing.git_history import GitHistory
 from ace.skillbook.sharing.skill_file import Marks, SkillFile
 from ace.skillbook.skill import Skill
 
+_MADE_UID = re.compile(r"[0-9a-f]{12}")
 _UNKNOWN = Marks("", "", False)  # both sides have changed since
 _BOTH_CHANGED = "It was reworded both here and in the shared copy, whose wording is served."
 _REMOVED_THERE = "It was removed from the shared copy, and is different here."
@@ -36,14 +38,14 @@ class Base:
 
 @dataclass(frozen=True)
 class BookSide:
-    """A book's `context` skills by uid. `approved` is `latest` unless it `has_review`."""
+    """A book's skills by uid. `approved` is `latest` unless it `has_review`."""
 
     latest: dict[str, Skill]
     approved: dict[str, Skill]
     has_review: bool
     forgotten: Collection[str]
     earlier: Callable[[Skill], list[Skill]]
-    """What a skill was before each of its changes."""
+    """What a skill was before each of its changes, oldest first."""
 
 
 class Merge:
@@ -58,8 +60,8 @@ class Merge:
         self.files: dict[str, SkillFile | None] = {}
         self.elsewhere: list[Skill] = []
         """Their newest form is on another branch, so neither side is changed."""
-        self.revived: list[Skill] = []
-        """Removed here, but changed in the copy."""
+        self.forgotten = set(book.forgotten)
+        """The uids never to take in, with the new names of such files."""
         self.servable: dict[str, SkillFile] = {}
         """What the copy will hold, as far as review has approved it."""
         self._book, self._folder, self._history = book, folder, GitHistory(folder.path)
@@ -74,9 +76,9 @@ class Merge:
                 self.servable[uid] = served
 
     def _drop_twins(self) -> set[str]:
-        """Of files with the same words, every clone keeps the same one."""
+        """Of files with the same words, every clone keeps the same one: an original before a copy made by hand."""
         first: dict[tuple[str, str], str] = {}
-        ranked = sorted(self._copy, key=lambda uid: (not self._copy[uid].pinned, uid))
+        ranked = sorted(self._copy, key=lambda uid: (not self._copy[uid].pinned, not _MADE_UID.fullmatch(uid), uid))
         twins = {uid for uid in ranked if first.setdefault(self._copy[uid].words, uid) != uid}
         for uid in twins:
             del self._copy[uid]
@@ -84,20 +86,28 @@ class Merge:
         return twins
 
     def _adopt_uids(self) -> None:
-        """A new file with the words of a skill that has no file is that skill: renamed, or learned in two clones."""
-        homeless = (s for uid, s in self._latest.items() if uid not in self._copy and (s.active or s.held))
-        by_words = {SkillFile.wording(skill).words: skill for skill in sorted(homeless, key=lambda s: s.active)}
+        """A new file is a known skill if it has the words of that skill's lost file, or of a skill that has no file."""
+        homeless = [s for uid, s in self._latest.items() if uid not in self._copy and s.section == "context"]
+        kept = sorted((s for s in homeless if s.active or s.held), key=lambda s: s.active)
+        owners = {marks.text: uid for uid, marks in self.base.files.items() if marks and uid not in self._copy}
+        owners |= {SkillFile.wording(skill).marks().text: skill.uid for skill in kept}
         for uid, file in self._copy.items():
-            if uid not in self._latest and uid not in self._book.forgotten and (skill := by_words.get(file.words)):
-                self._set(skill, uid=uid)
-                for side in (self._latest, self._approved):
-                    if skill.uid in side:
-                        side[uid] = side.pop(skill.uid)
-                self.base.files.pop(skill.uid, None)
+            if uid not in self._latest and uid not in self.forgotten and (old := owners.get(file.marks().text)):
+                self._rename(old, uid)
+
+    def _rename(self, old: str, new: str) -> None:
+        if skill := self._latest.get(old):
+            self._set(skill, uid=new)
+        elif old in self.forgotten:
+            self.forgotten.add(new)
+        known: list[dict[str, Any]] = [self._latest, self._approved, self.base.files, self.base.approved]
+        for side in known:
+            if old in side:
+                side[new] = side.pop(old)
 
     def _merge(self, uid: str) -> None:
         skill, theirs = self._latest.get(uid), self._copy.get(uid)
-        if skill is None and uid in self._book.forgotten:
+        if skill is None and uid in self.forgotten:
             self._write(uid, None)
             return
         latest, approved = SkillFile.of(skill), SkillFile.of(self._approved.get(uid))
@@ -105,7 +115,8 @@ class Merge:
         is_waiting = latest != approved and waited_on == _marks(approved)
         ours = self.base.files.get(uid) if is_waiting else _marks(approved)
         last = self.base.files.get(uid, ours)
-        if skill and last != _marks(theirs) and uid not in self._twins and self._history.is_behind(uid, last):
+        is_settled = last == _marks(theirs) or (theirs is not None and theirs == latest) or uid in self._twins
+        if skill and not is_settled and self._history.is_behind(uid, last):
             self.elsewhere.append(skill)
             self.base.approved |= {uid: waited_on} if is_waiting else {}
             return
@@ -118,15 +129,23 @@ class Merge:
 
     def _agreed(self, uid: str, skill: Skill | None, theirs: SkillFile | None, ours: Marks | None) -> Marks | None:
         """What both sides last had. Before a skill's first sync here, the histories of the two tell."""
-        if skill is None or self._folder.is_missing:
+        if skill is None or (self._folder.is_missing and not self._history.is_deleted(uid)):
             return None
         if uid in self.base.files:
-            return self.base.files[uid]
+            last = self.base.files[uid]
+            return theirs.marks() if theirs and self._has_passed(skill, last, theirs) else last
         if theirs is None and not self._history.has_file(uid) and uid not in self._twins:
             return None
         if theirs and theirs in map(SkillFile.of, self._book.earlier(skill)):
             return theirs.marks()
         return ours if ours and (uid in self._twins or self._history.has_had(uid, ours)) else _UNKNOWN
+
+    def _has_passed(self, skill: Skill, last: Marks | None, theirs: SkillFile) -> bool:
+        """Whether the book has had the copy's form since `last` and gone on from it, as by another worktree's sync."""
+        if last == theirs.marks():
+            return False
+        newest_first = [_marks(SkillFile.of(each)) for each in (skill, *reversed(self._book.earlier(skill)))]
+        return last in newest_first and theirs.marks() in newest_first[: newest_first.index(last)]
 
     def _take(self, uid: str, skill: Skill | None, theirs: SkillFile | None, agreed: Marks | None) -> None:
         latest = SkillFile.of(skill)
@@ -141,7 +160,6 @@ class Merge:
         elif skill is None:
             self._add(theirs, {"uid": uid})
         elif latest is None:
-            self.revived += [skill] if agreed and not skill.held else []
             if skill.held and (mine := SkillFile.wording(skill)).words != theirs.words:
                 self._hold_beside(skill, mine)
             self._reword(skill, theirs)

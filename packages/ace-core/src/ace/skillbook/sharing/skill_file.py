@@ -85,7 +85,8 @@ def _tidy(text: str) -> str:
 
 
 def _keywords(listed: str) -> tuple[str, ...]:
-    return tuple(normal_keywords(printable(listed).split(","))) or ("context",)
+    """Front matter looks like YAML, so people also write `[a, "b"]`."""
+    return tuple(normal_keywords(re.sub(r'[][\'"]', "", printable(listed)).split(","))) or ("context",)
 
 
 def _fields(front_matter: str) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import logging
 import os
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from sqlalchemy import select
 from ace.errors import StoreError
 from ace.project import shared_folder
 from ace.skillbook.book import Skillbook, StrPath
-from ace.skillbook.erasing import FORGOTTEN_SKILL
+from ace.skillbook.erasing import FORGOTTEN_SKILL, forgotten_uids
 from ace.skillbook.merges import Merges
 from ace.skillbook.sharing.blocks import Block, BlockFiles
 from ace.skillbook.sharing.folder import SharedFolder
@@ -65,19 +65,21 @@ def sync(
     blocks = BlockFiles(path, map(_absolute, named), (_absolute(path / name) for name in stored.get("blocks", ())))
     copy = SharedFolder(path)
     for _ in range(_ATTEMPTS):
-        version = book.version
-        merge = Merge(_side_of(book), copy, Base.from_json(stored))
+        version, side = book.version, _side_of(book)
+        merge = Merge(side, copy, Base.from_json(stored))
         if (taken := _commit(book, merge, version, path, dry_run)) is not None:
             break
     else:
         raise StoreError("The book keeps changing, so nothing was synced. Try again when learning has finished.")
     # The book first and the base last: after a crash at any point, the next sync finds what is done already agreed.
     if not dry_run:
+        for uid in merge.forgotten.difference(side.forgotten):
+            book.notes.set(FORGOTTEN_SKILL + uid, True)
         copy.write(merge.files)
     written_blocks = blocks.write(merge.servable, dry_run=dry_run)
     if not dry_run:
         book.notes.set(key, {**vars(merge.base), "blocks": [_relative(file, path) for file in blocks.paths]})
-    _warn(copy, merge)
+    _warn(copy)
     written, deleted = (
         [copy.file_of(u) for u, file in merge.files.items() if bool(file) is kept] for kept in (True, False)
     )
@@ -86,12 +88,10 @@ def sync(
 
 
 def _side_of(book: Skillbook) -> BookSide:
-    def by_uid(skills: Iterable[Skill]) -> dict[str, Skill]:
-        return {skill.uid: skill for skill in skills if skill.section == "context"}
-
-    forgotten = {key.removeprefix(FORGOTTEN_SKILL) for key in book.notes.starting_with(FORGOTTEN_SKILL)}
+    with book.database.read() as connection:
+        forgotten = forgotten_uids(connection, book.name)
     approved = book.review.approved
-    latest = by_uid(book.skills(True, occurrences=False))
+    latest = {skill.uid: skill for skill in book.skills(True, occurrences=False)}
     waiting = {change.skill.id: change.before for change in book.review.pending()}
     served = {uid: then for uid, skill in latest.items() if (then := waiting.get(skill.id, skill))}
     return BookSide(latest, served, approved is not None, forgotten, partial(_earlier, book))
@@ -99,6 +99,7 @@ def _side_of(book: Skillbook) -> BookSide:
 
 def _earlier(book: Skillbook, skill: Skill) -> list[Skill]:
     query = select(changes.c.before).filter_by(book=book.name, skill_id=skill.id)
+    query = query.order_by(changes.c.version, changes.c.number)
     with book.database.read() as connection:
         return [Skill(**before) for before in connection.scalars(query) if before]
 
@@ -118,9 +119,7 @@ def _commit(book: Skillbook, merge: Merge, version: int, folder: Path, dry_run: 
         return Transfer.of(commit)
 
 
-def _warn(copy: SharedFolder, merge: Merge) -> None:
-    for skill in merge.revived:
-        logger.warning("%s was removed here, but changed in the shared copy, so it is back.", skill.id)
+def _warn(copy: SharedFolder) -> None:
     if copy.passed_over:
         logger.warning("In %s, only .md files are skills. Passed over: %s.", copy.path, ", ".join(copy.passed_over))
     if GitHistory(copy.path).is_ignored():
