@@ -1,4 +1,4 @@
-# A tag such as ace-langchain-v0.1.0 publishes that package alone, by PyPI's trusted publishing.
+# A tag such as ace-langchain-v0.2.0 publishes that package alone, by PyPI's trusted publishing.
 name: Release
 
 on:
