@@ -34,10 +34,9 @@ def attach(
     """
     if not hasattr(agent, "message_manager"):
         raise InputError(f"`attach` takes a browser-use Agent, not {type(agent).__name__}.")
-    if learner is not None and (model is not None or options):
-        raise InputError("Pass either `learner` or a model and options. A ready learner has its own.")
+    chosen = Learner.from_arguments(learner, model, options) if learner else _shared_learner(model, options)
     attachment = _attachment(agent) or _Attachment(agent)
-    attachment.learner, attachment.judge = learner or _shared_learner(model, options), judge
+    attachment.learner, attachment.judge = chosen, judge
     vars(agent).update(run=attachment.run, _ace=attachment)
     return agent
 

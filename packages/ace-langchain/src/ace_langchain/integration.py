@@ -1,14 +1,14 @@
-"""What the middleware and the wrapper share: the choice of a book, and recording."""
+"""What the middleware and the wrapper share: recording."""
 
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from langchain_core.runnables import RunnableConfig
 
-from ace import InputError, Learner, LearnerOptions, SkillPrompt
+from ace import Learner, SkillPrompt
 from ace_langchain.result import to_trace
 from ace_langchain.transcript import Transcript
 
@@ -28,28 +28,6 @@ def trace_ids() -> Iterator[list[str]]:
         yield ids
     finally:
         _collectors.reset(token)
-
-
-def learner_from(model: Any, learner: Learner | None, options: LearnerOptions) -> Learner:
-    if learner is not None and (model is not None or options):
-        raise InputError("Pass either `learner` or a model and options. A ready learner has its own.")
-    return learner or Learner(model, **options)
-
-
-def learner_for(learner: Learner, book_for: BookFor | None, config: RunnableConfig) -> Learner | None:
-    """None if ACE stays out of this run. A run without a book of its own never falls back to a shared one."""
-    if not learner.enabled:
-        return None
-    if book_for is None:
-        return learner
-    try:
-        name = book_for(config)
-        if not isinstance(name, str) or not name:
-            raise InputError(f"It returned {name!r}, not a book's name.")
-        return learner.for_book(name)
-    except Exception as error:  # noqa: BLE001 - the host must never fail because of ACE
-        logger.error("`book_for` failed, so this run gets no skills and is not recorded. %r", error)
-        return None
 
 
 class Recording:

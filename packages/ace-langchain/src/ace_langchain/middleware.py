@@ -10,7 +10,7 @@ from langchain_core.runnables import ensure_config
 
 from ace import Learner, LearnerOptions, SkillPrompt
 from ace_langchain.conversations import Ids, ids_in
-from ace_langchain.integration import BookFor, Recording, learner_for, learner_from
+from ace_langchain.integration import BookFor, Recording
 from ace_langchain.messages import extended, placed, task_of
 from ace_langchain.transcript import Transcript
 from ace_langchain.turns import Turn, observer
@@ -38,7 +38,7 @@ class ACEMiddleware(AgentMiddleware[Any, Any, Any]):
         learner: Learner | None = None,
         **options: Unpack[LearnerOptions],
     ) -> None:
-        self.learner = learner_from(model, learner, options)
+        self.learner = Learner.from_arguments(learner, model, options)
         self._book_for = book_for
         self._observer = observer()
 
@@ -73,7 +73,7 @@ class ACEMiddleware(AgentMiddleware[Any, Any, Any]):
         if turn is None and self in graph.turns:
             return None, False
         turn = None
-        if learner := learner_for(self.learner, self._book_for, config):
+        if learner := self.learner.for_run(self._book_for, config):
             turn = Turn(Recording(learner, graph.run_id), Transcript(None, SkillPrompt()))
             turn.transcript.see(messages)
         graph.turns[self] = turn

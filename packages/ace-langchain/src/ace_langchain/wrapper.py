@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 
 from ace import Learner, LearnerOptions, SkillPrompt
-from ace_langchain.integration import BookFor, Recording, learner_for, learner_from
+from ace_langchain.integration import BookFor, Recording
 from ace_langchain.messages import as_text, task_of
 from ace_langchain.placing import Inject, NodeNames, Placement
 from ace_langchain.proxy import AnyRunnable, StandIn
@@ -39,7 +39,7 @@ def wrap(
         book_for: Names the book for a run, from its config.
         learner: A ready learner, in place of `model` and `options`.
     """
-    return ACERunnable(runnable, learner_from(model, learner, options), inject, book_for, nodes)
+    return ACERunnable(runnable, Learner.from_arguments(learner, model, options), inject, book_for, nodes)
 
 
 class _Call:
@@ -114,13 +114,13 @@ class ACERunnable(StandIn):
         return still_learning
 
     def _skills(self, given: Any, config: RunnableConfig | None, options: dict[str, Any]) -> _Start:
-        if (learner := learner_for(self.learner, self._book_for, ensure_config(config))) is None:
+        if (learner := self.learner.for_run(self._book_for, ensure_config(config))) is None:
             return given, None, SkillPrompt()
         given, ids = self._placement.identified(given, config, options.get("context"))
         return given, learner, learner.prompt(task_of(given), **ids)
 
     async def _skills_async(self, given: Any, config: RunnableConfig | None, options: dict[str, Any]) -> _Start:
-        if (learner := learner_for(self.learner, self._book_for, ensure_config(config))) is None:
+        if (learner := self.learner.for_run(self._book_for, ensure_config(config))) is None:
             return given, None, SkillPrompt()
         given, ids = self._placement.identified(given, config, options.get("context"))
         return given, learner, await learner.prompt_async(task_of(given), **ids)

@@ -23,7 +23,7 @@ from agents import (
 from agents.result import RunResultBase
 from agents.run import RunOptions
 
-from ace import InputError, Learner, LearnerOptions, ModelChoice, SkillPrompt
+from ace import Learner, LearnerOptions, ModelChoice, SkillPrompt
 from ace_openai_agents.attaching import Attachment, Turn, logged, running, setting, within_a_run
 from ace_openai_agents.result import to_trace
 
@@ -45,7 +45,6 @@ class _Recording:
     """A turn, and where it goes when it ends."""
 
     learner: Learner
-    book: str | None
     trace_id: str
     user: User
     conversation: Callable[[], str | None]
@@ -77,9 +76,7 @@ class LearningRunner:
         learner: Learner | None = None,
         **options: Unpack[LearnerOptions],
     ) -> None:
-        if learner is not None and (model is not None or options):
-            raise InputError("Pass either `learner` or a model and options. A ready learner has its own.")
-        self.learner = learner or Learner(model, **options)
+        self.learner = Learner.from_arguments(learner, model, options)
         self._book_for = book_for
         self._waiting: dict[object, _Recording | None] = {}
         self._lock = threading.Lock()
@@ -130,10 +127,11 @@ class LearningRunner:
         self, agent: Agent[Any], given: object, user: User, options: Mapping[str, Any]
     ) -> Iterator[tuple[_Recording | None, Mapping[str, Any]]]:
         recording = None
-        if self.learner.enabled and not within_a_run.get():
+        if not within_a_run.get():
             with logged("This run gets no skills and is not recorded"):
-                begun = self._begin(given, user, options)
-                recording, options = begun, Attachment(begun.turn, agent, given, options).options
+                if learner := self.learner.for_run(self._book_for, _context(given, options)):
+                    begun = self._begin(learner, given, user, options)
+                    recording, options = begun, Attachment(begun.turn, agent, given, options).options
         try:
             with running():
                 yield recording, options
@@ -141,21 +139,14 @@ class LearningRunner:
             self._finish(recording, None, error)
             raise
 
-    def _begin(self, given: object, user: User, options: Mapping[str, Any]) -> _Recording:
-        learner, book = self.learner, None
-        if self._book_for:
-            context = options.get("context")
-            if context is None and isinstance(given, RunState) and given._context:
-                context = given._context.context
-            if not isinstance(book := self._book_for(context), str) or not book:
-                raise InputError(f"`book_for` returned {book!r}, not a book's name.")
-            learner = learner.for_book(book)
-        if isinstance(given, RunState) and (waited := self._waiting.pop(_key(book, given.get_interruptions()), None)):
+    def _begin(self, learner: Learner, given: object, user: User, options: Mapping[str, Any]) -> _Recording:
+        approvals = given.get_interruptions() if isinstance(given, RunState) else ()
+        if waited := self._waiting.pop(_key(learner, approvals), None):
             return waited
         run_id = setting(options.get("run_config"), "trace_id") or uuid.uuid4().hex
         group = setting(options.get("run_config"), "group_id") or getattr(get_current_trace(), "group_id", None)
         named, session = options.get("conversation_id"), options.get("session")
-        return _Recording(learner, book, run_id, user, lambda: named or _session_id(session) or group)
+        return _Recording(learner, run_id, user, lambda: named or _session_id(session) or group)
 
     def _finish(self, recording: _Recording | None, raw: RunResultBase | None, error: BaseException | None) -> None:
         if recording is None:
@@ -165,7 +156,7 @@ class LearningRunner:
                 setattr(raw, _ID, recording.trace_id)
             result = recording.turn.transcript.result(raw, error)
             if result.waiting:
-                self._keep(_key(recording.book, getattr(raw, "interruptions", ())), recording)
+                self._keep(_key(recording.learner, getattr(raw, "interruptions", ())), recording)
             elif result.messages:
                 recording.learner.record(
                     to_trace(result),
@@ -185,10 +176,15 @@ class LearningRunner:
                 self._waiting.pop(oldest, None)
 
 
-def _key(book: str | None, approvals: Iterable[ToolApprovalItem]) -> object:
+def _context(given: object, options: Mapping[str, Any]) -> Any:
+    context = options.get("context")
+    return given._context.context if context is None and isinstance(given, RunState) and given._context else context
+
+
+def _key(learner: Learner, approvals: Iterable[ToolApprovalItem]) -> object:
     """What a waiting run has in common with its state, also after a trip through JSON."""
     calls = frozenset((each.call_id, each.name, each.arguments) for each in approvals)
-    return (book, calls) if calls else None
+    return (learner, calls) if calls else None
 
 
 def _session_id(session: Any) -> str | None:

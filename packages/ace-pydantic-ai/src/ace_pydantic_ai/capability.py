@@ -44,24 +44,11 @@ class ACECapability(_Capability):
         learner: Learner | None = None,
         **options: Unpack[LearnerOptions],
     ) -> None:
-        if learner is not None and (model is not None or options):
-            raise InputError("Pass either `learner` or a model and options. A ready learner has its own.")
-        self.learner = learner or Learner(model, **options)
+        self.learner = Learner.from_arguments(learner, model, options)
         self._book_for = book_for
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
-        return RunCapability(learner=self._learner_for(ctx))
-
-    def _learner_for(self, ctx: RunContext[Any]) -> Learner | None:
-        if not self.learner.enabled:
-            return None
-        if self._book_for is None:
-            return self.learner
-        with _logged("`book_for` failed, so this run gets no skills and is not recorded"):
-            if not isinstance(name := self._book_for(ctx), str) or not name:
-                raise InputError(f"It returned {name!r}, not a book's name.")
-            return self.learner.for_book(name)
-        return None
+        return RunCapability(learner=self.learner.for_run(self._book_for, ctx))
 
 
 class RunCapability(_Capability):

@@ -9,10 +9,10 @@ import threading
 import time
 import uuid
 import weakref
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self, Unpack
+from typing import Any, Literal, Self, TypeVar, Unpack
 
 from ace import process
 from ace.background import Chore, Workers
@@ -41,6 +41,7 @@ from ace.traces.plain import as_text
 _BOOKS_KEPT = 256
 
 LearnFrom = Literal["all", "failures", "none"] | float
+Run = TypeVar("Run")
 Id = str | int | uuid.UUID | None
 
 logger = logging.getLogger("ace")
@@ -123,6 +124,13 @@ class Learner:
         self._warned: set[str] = set()
         self._open()
 
+    @staticmethod
+    def from_arguments(learner: "Learner | None", model: "ModelChoice | None", options: LearnerOptions) -> "Learner":
+        """The learner of an adapter that takes either a ready one, or a model and options."""
+        if learner is not None and (model is not None or options):
+            raise InputError("Pass either `learner` or a model and options. A ready learner has its own.")
+        return learner or Learner(model, **options)
+
     def _open(self) -> None:
         self._book = self._store if isinstance(self._store, Skillbook) and self._store.name == self._name else None
         process.reset_now_and_after_fork(self)
@@ -158,6 +166,23 @@ class Learner:
             if len(self._recent) > _BOOKS_KEPT:
                 del self._recent[next(iter(self._recent))]
             return other
+
+    def for_run(self, book_for: Callable[[Run], str] | None, run: Run) -> "Learner | None":
+        """The learner of the book that `book_for(run)` names, or this one if there is no `book_for`.
+
+        None if ACE stays out of the run. One without a book of its own never falls back to a shared one.
+        """
+        if not self.enabled:
+            return None
+        if book_for is None:
+            return self
+        try:
+            if not isinstance(name := book_for(run), str) or not name:
+                raise InputError(f"It returned {name!r}, not a book's name.")
+            return self.for_book(name)
+        except Exception as error:  # noqa: BLE001 - the host must never fail because of ACE
+            logger.error("`book_for` failed, so this run gets no skills and is not recorded. %r", error)
+            return None
 
     def prompt(
         self, task: str | None = None, *, exclude: Collection[str] = (), conversation: Id = None, user: Id = None
