@@ -53,6 +53,12 @@ def test_a_correction_made_in_one_agent_is_in_the_others_next_request(project, c
     assert status["works"] and status["last_run"] and status["spend"]["hooks_today"]["requests"]
     assert ace("codex", "import", "--json").json["skipped"] == 3
 
+    ace("sync", "--to", "AGENTS.md"), ace("skills", "add", "Linting", "Use ruff")
+    for run in (codex.run, project.claude):
+        request = sent(server, run, "No, that is wrong. LESSON: adding a package => use pnpm")
+        assert [request.count(skill.text) for skill in project.book.skills()] == [1, 1, 1]
+    assert [skill.used_count for skill in project.book.skills()] == [4, 3, 2]
+
 
 def test_a_large_book_reaches_codex_uncut_and_once(project, codex, server, ace):
     ace("codex", "install")

@@ -35,6 +35,14 @@ class ClaudeCodeHost(HookedHost):
             return {"command": words[0], "args": words[1:], "timeout": 10}
         return {"command": command_line(words, powershell=False), "timeout": 10}
 
+    def instructions(self, checkout: Path) -> Path | None:
+        """Claude Code reads AGENTS.md if CLAUDE.md imports it, or if it has no instructions of its own."""
+        own, shared = checkout / "CLAUDE.md", checkout / "AGENTS.md"
+        if own.exists():
+            return shared if b"@AGENTS.md" in own.read_bytes().split() else own
+        others = ("CLAUDE.local.md", ".claude/CLAUDE.md", ".claude/rules")
+        return None if any((checkout / name).exists() for name in others) else shared
+
     def obstacle(self, settings: Path) -> str | None:
         from ace_claude.reader import hooks_disabled_in
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ace.sessions import Record, Session, Turn, Work, fields_of, parse_record, records, split_notes
+from ace.sessions import Record, Session, Turn, Work, fields_of, items_of, parse_record, records, split_notes
 from ace.traces import ReadProblem, remove_blocks
 from ace_claude.messages import add_assistant, add_results, blocks_of, is_from_user, is_interrupt, spoken_text
 
@@ -121,6 +121,9 @@ class _Session(Session):
     def _add_attachment(self, attachment: Record) -> None:
         if attachment.get("type") == "hook_additional_context":
             _collect_skill_ids(attachment, self.given)
+        elif attachment.get("type") == "instructions":
+            for file in items_of(attachment.get("files")):
+                _collect_skill_ids(file, self.given)
         elif attachment.get("type") == "queued_command" and attachment.get("commandMode", "prompt") == "prompt":
             self._add_remark(spoken_text(blocks_of({"message": {"content": attachment.get("prompt")}})), attachment)
 

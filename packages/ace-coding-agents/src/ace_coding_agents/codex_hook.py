@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from ace.sessions import Turn
     from ace.traces import ReadProblem
 
+_MOST_INSTRUCTION_BYTES = 32 * 1024  # Codex cuts off the rest
+
 
 class CodexHost(HookedHost):
     name = "codex"
@@ -33,6 +35,10 @@ class CodexHost(HookedHost):
 
     def holds(self, transcript: str, text: str) -> bool:
         return still_holds(transcript, text, b'"type":"compacted"', b'"type":"thread_rolled_back"')
+
+    def instructions(self, checkout: Path) -> Path | None:
+        file, override = checkout / "AGENTS.md", checkout / "AGENTS.override.md"
+        return file if not override.exists() and file.stat().st_size <= _MOST_INSTRUCTION_BYTES else None
 
     def obstacle(self, settings: Path) -> str | None:
         from ace_coding_agents.codex_trust import missing_trust

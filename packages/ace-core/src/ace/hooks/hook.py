@@ -9,6 +9,7 @@ import time
 from ace.hooks import handover, news
 from ace.hooks.host import HookedHost
 from ace.hooks.installation import Installation
+from ace.hooks.instructions import without_repeats
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,8 +47,9 @@ class Hook:
         if self._host.gives_at_start:
             self._mark_open()
             self._set_given([*(self._given() if source == "resume" else ()), *rendering["skill_ids"]])
-            is_known = source in ("resume", "compact") and self._host.holds(self._transcript, rendering["text"])
-            output = {} if is_known else self._context(rendering["text"])
+            text = without_repeats(rendering["text"], self._host, self._event.get("cwd", ""))
+            is_known = source in ("resume", "compact") and self._host.holds(self._transcript, text)
+            output = {} if is_known else self._context(text)
         else:
             self._set_given([])
             output = {}

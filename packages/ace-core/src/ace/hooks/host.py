@@ -59,6 +59,10 @@ class HookedHost(Host):
         """Whether the session still has `text` from a hook, for a host that would otherwise add it twice."""
         return False
 
+    def instructions(self, checkout: Path) -> Path | None:
+        """The file of a checkout that the agent reads whole at its start, and whose text its transcripts keep."""
+        return None
+
     def obstacle(self, settings: Path) -> str | None:
         """Why the host will not run the hooks in a settings file, and what to do about it."""
         return None
