@@ -36,6 +36,18 @@ ADVICE = (
     "Clear the {plain} before {tool}, then set the {other} again, as it is silently reset.",
     "Hand it to the finance team unless the {plain} is already approved; {tool} cannot be undone.",
     "Wait until the {plain} is final, then call {tool} once for each {other}.",
+    "Send the {plain} in ISO format; anything else makes {tool} succeed without changing the {other}.",
+    "Never guess the {plain}. If it is missing, search by {other} and show the user the matches.",
+    "Take the lock with lock_{thing} before {tool}, and release it even when the {plain} is refused.",
+    "Amounts are in cents for {tool}, so convert them, and round by the {plain} rather than the {other}.",
+    "Prefer bulk_{tool} over single calls, grouped by {plain}, to stay under the rate limit.",
+    "Tell the customer that the {plain} will change, and quote the new {other} from the response.",
+    "An empty list from {tool} means that the {plain} filter is wrong, not that nothing exists.",
+    "Include an idempotency key built from the {plain} and {other}, or {tool} may run twice.",
+    "Refuse politely and offer a replacement, as policy forbids {tool} once the {plain} is fixed.",
+    "Attach the signed form, then give its id as {field}; {tool} ignores a link.",
+    "Use the v2 endpoint of {tool}, which accepts a null {plain} where v1 raises KeyError.",
+    "Verify the caller by e-mail and {other} before you reveal or alter the {plain}.",
 )
 
 
@@ -60,7 +72,7 @@ def read_rules(playbook):
     bullets = re.findall(r"^\[[\w-]+\] (.*)", Path(playbook).read_text(encoding="utf-8"), re.MULTILINE)
     plain = (" ".join(re.sub(r"[^\w .,:()'-]", " ", bullet).split()) for bullet in bullets)
     cut = (re.fullmatch(r"(.{15,120}?)[:,.] (.{30,})", text) for text in plain)
-    return list({match[1]: (match[1], match[2][:400].strip()) for match in cut if match}.values())
+    return list({match[1]: (match[1].strip(), match[2][:400].strip()) for match in cut if match}.values())
 
 
 def make_traces(rules, copies, dice):

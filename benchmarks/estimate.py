@@ -8,6 +8,7 @@ on the same requests. Each request's result is kept in FOLDER, so the same comma
 
 import argparse
 import os
+import re
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -23,6 +24,8 @@ from ace import Skillbook
 from ace.evaluation import evaluate_runs
 from ace.evaluation.intervals import paired_difference
 from ace.providers import Settings, resolve_model
+
+CALL = re.compile(r'call (\w+): \{"argument":"(.*?)"\}')
 
 
 def compare(agent, book, model, sample):
@@ -57,7 +60,11 @@ def main():
         kept(options.folder / f"{number:03}.json", partial(compare, agent, book, options.model, sample))
         for number, sample in enumerate(task.held_out[: options.size])
     ]
-    for kind in ("true", "estimated"):
+    for row, sample in zip(rows, task.held_out, strict=False):
+        made = [CALL.findall(reply) for reply in row["replies"]]
+        wanted = sample.metadata["calls"].items()
+        row["estimated, with code as the judge"] = [bool(calls) and set(calls) <= wanted for calls in made]
+    for kind in ("true", "estimated", "estimated, with code as the judge"):
         before, after = zip(*(row[kind] for row in rows if row["estimated"]), strict=True)
         gain = paired_difference(before, after).as_points()
         print(f"{kind}: {sum(before):.0f} to {sum(after):.0f} of {len(after)}, {gain}")

@@ -2,6 +2,7 @@
 
 The stand-in writes the same analysis and skill for both sides. For ACE it may use only what the request
 shows. For the peer, whose request lists no skills, it remembers the book, which saves the peer a search.
+Set PLAYBOOK to a file of real lessons, one `[id] text` a line, to race on those too.
 """
 
 import argparse
@@ -17,7 +18,7 @@ import threading
 import time
 from pathlib import Path
 
-from domain import make_book, make_rules, make_traces
+from domain import make_book, make_rules, make_traces, read_rules
 
 from ace.testing import ModelServer, Reply, ToolCall, learning_responder, role_of
 
@@ -153,11 +154,14 @@ def cases():
         return {"book": make_book(make_rules(skills, dice)), "samples": samples, "workers": workers}, rules
 
     yield "64 traces, 16 lessons", *traces(16, 4), usual, None
-    yield "64 traces, 64 lessons", *traces(64, 1), ("s", "lessons kept"), None
-    job, rules = traces(64, 4)
-    yield "256 traces, 64 lessons", job, rules, (*usual, "MB"), None
-    yield "256 traces, 16 reflections at once on both", {**job, "reflections": 16}, rules, ("s", "lessons kept"), None
+    yield "256 traces, 64 lessons", *traces(64, 4), usual, None
+    job, rules = traces(256, 1)
+    yield "256 traces, 256 lessons", job, rules, (*usual, "MB"), None
     yield "256 traces, server allows 4 at once", job, rules, ("s", "lessons kept", "traces failed"), 4
+    if playbook := os.environ.get("PLAYBOOK"):
+        rules = read_rules(playbook)[:256]
+        job = {"book": empty, "traces": make_traces(rules, 1, dice)}
+        yield f"{len(rules)} traces, each with a lesson from a real playbook", job, rules, usual[:3], None
     yield "live loop, 64 samples, 1 worker", *live(64, 1, 0), ("s",), None
     yield "live loop, 64 samples, 4 workers", *live(64, 4, 0), ("s", "lessons kept"), None
     yield "live loop, 1,000 skills", *live(8, 4, 1_000), ("input tokens a trace",), None

@@ -13,7 +13,6 @@ from ace import (  # noqa: E402
     ACEStepContext,
     Agent,
     Reflector,
-    ReflectStep,
     Sample,
     SimpleEnvironment,
     Skillbook,
@@ -22,8 +21,6 @@ from ace import (  # noqa: E402
     TraceAnalyser,
 )
 
-if job.get("reflections"):
-    ReflectStep.max_workers = job["reflections"]
 model = job["model"]
 roles = {"reflector": Reflector(model), "skill_manager": SkillManager(model)}
 # Each side loads its libraries before the clock starts; start-up is a case of its own.

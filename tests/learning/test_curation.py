@@ -197,7 +197,7 @@ def test_the_tail_sets_the_boundary_on_any_reflector_and_leaves_class_defaults(m
     direct = Direct()
     _, reflect, update = learning_tail(direct, SkillManager(model), Skillbook())
     assert reflect is direct and direct.async_boundary
-    assert (direct.max_workers, update.max_workers, UpdateStep.max_workers) == (16, 8, 1)
+    assert (direct.max_workers, update.max_workers, UpdateStep.max_workers) == (32, 32, 1)
 
 
 def test_each_epoch_learns_again_but_a_trace_counts_once(model):

@@ -242,9 +242,9 @@ def test_requests_in_flight_are_bounded_for_the_process_and_served_in_order(monk
     models = [Slow([]) for _ in range(9)]
     run_sync(at_once(models))
     assert max(peaks) == 2 and list(map(id, started)) == list(map(id, models))
-    slots.allow(5)
+    slots.allow(3)
     run_sync(at_once(models))
-    assert max(peaks) == 5
+    assert max(peaks) == 6  # as many again for curations
 
 
 def test_a_higher_concurrency_passes_the_bound_of_the_process():

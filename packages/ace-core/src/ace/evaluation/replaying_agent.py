@@ -57,7 +57,7 @@ class ReplayingAgent(Role):
             arguments=(dict[str, Any], Field(json_schema_extra={"properties": known, "additionalProperties": False})),
         )
         agent = Agent(name=self.name, output_type=structured(shape, model), model_settings=self.model_settings)
-        call = (await agent.run(message_history=messages, model=model)).output
+        call: Any = (await agent.run(message_history=messages, model=model)).output
         return chat.ModelResponse([chat.ToolCallPart(call.tool, call.arguments)])
 
 

@@ -12,12 +12,11 @@ from ace.protocols.deduplication import (
     UpdateOp,
 )
 from ace.protocols.outputs import AgentOutput, Evidence, ReflectorOutput, SkillManagerOutput
-from ace.protocols.roles import GROUP_SIZE, TOPIC_SIZE, AgentLike, ReflectorLike, SkillManagerLike
+from ace.protocols.roles import GROUP_SIZE, AgentLike, ReflectorLike, SkillManagerLike
 from ace.protocols.samples import ACESample, EnvironmentResult, Sample, SimpleEnvironment, TaskEnvironment
 
 __all__ = [
     "GROUP_SIZE",
-    "TOPIC_SIZE",
     "ACESample",
     "ACEStepContext",
     "AgentLike",

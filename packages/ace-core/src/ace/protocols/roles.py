@@ -6,8 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 from ace.protocols.outputs import AgentOutput, ReflectorOutput, SkillManagerOutput
 from ace.skillbook import Draft, SkillbookView
 
-GROUP_SIZE = 4  # reflections in one curation: larger groups lose lessons
-TOPIC_SIZE = 8  # unless they are on one topic, and so come down to few skills
+GROUP_SIZE = 8  # reflections in one curation: larger groups lose lessons
 
 
 @runtime_checkable

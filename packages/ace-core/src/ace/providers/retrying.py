@@ -21,6 +21,8 @@ from ace.providers.slots import slots
 ATTEMPTS = 6
 FIRST_DELAY = 0.5
 _LONGEST_DELAY = 60.0
+FIRST_WINDOW = 16
+_SLOW_ANSWER = 60.0  # seconds, past which a server is likely to be queueing
 
 logger = logging.getLogger("ace")
 
@@ -38,10 +40,16 @@ class Pace:
         self.has_called_a_tool = False
         self.largest_accepted = 0  # tokens
         self.smallest_too_large = math.inf  # tokens that a rate limit refused for a whole window
-        self._allowed = math.inf
+        self._allowed = math.inf  # by a rate limit
+        self._window = FIRST_WINDOW  # for learning, by how well the provider keeps up
+        self._has_timed_out = False
         self._in_flight = 0
         self._quiet_until = -math.inf
         self._vacancy = asyncio.Event()
+
+    @property
+    def _learning_window(self) -> int:
+        return self._window if self._has_timed_out else max(self._window, slots.asked)
 
     def may_exceed_rate_limit(self, tokens: int) -> bool:
         """Whether a request may be larger than all that the limit allows in a window."""
@@ -53,22 +61,34 @@ class Pace:
             self.smallest_too_large = min(self.smallest_too_large, tokens)
 
     @asynccontextmanager
-    async def turn(self, tokens: int) -> AsyncIterator[None]:
-        """A 429 lowers the number of requests at once, and each answer raises it a little."""
-        while self._in_flight + 1 > self._allowed:
+    async def turn(self, tokens: int, *, urgent: bool = False) -> AsyncIterator[None]:
+        """A 429 lowers the number of requests at once, and each answer raises it a little.
+
+        Learning also starts with a few, adds one for each prompt answer, and halves them at a time-out.
+        """
+        while self._in_flight + 1 > min(self._allowed, math.inf if urgent else self._learning_window):
             self._vacancy.clear()
             await self._vacancy.wait()
         self._in_flight += 1
+        began, is_busy = time.monotonic(), 2 * self._in_flight > self._window
         try:
             yield
         except errors.ModelRateLimitError:
             if tokens < self.smallest_too_large:
                 self._allowed = max(1, min(self._allowed, self._in_flight - 1))
             raise
+        except errors.ModelTimeoutError:
+            self._has_timed_out = True
+            self._window = max(1, min(self._window, self._in_flight // 2))
+            raise
         finally:
             self._in_flight -= 1
             self._vacancy.set()
         self.answers += 1
+        if time.monotonic() - began > _SLOW_ANSWER and self._window >= FIRST_WINDOW:
+            self._window = max(self._window - 1, FIRST_WINDOW)
+        elif is_busy or self._window < FIRST_WINDOW:
+            self._window += 1
         self._allowed += 0.5 / self._allowed
         self.largest_accepted = max(self.largest_accepted, tokens)
         if tokens >= self.smallest_too_large:
@@ -100,7 +120,7 @@ class RetryingModel(WrapperModel):
         failures, answers_seen, began = 0, pace.answers, time.monotonic()
         while True:
             try:
-                async with pace.turn(tokens), nullcontext() if self._urgent else slots.taken():
+                async with pace.turn(tokens, urgent=self._urgent), nullcontext() if self._urgent else slots.taken():
                     response = await super().request(messages, model_settings, model_request_parameters)
             except errors.ModelAPIError as error:
                 limited = isinstance(error, errors.ModelRateLimitError)

@@ -13,20 +13,20 @@ class Slots:
     """First come, first served. Only the model loop takes them."""
 
     def __init__(self) -> None:
-        self._wanted = MOST_IN_FLIGHT
+        self.asked = 0  # the most reflections at once that a user has named
         process.reset_now_and_after_fork(self)
 
     def reset(self) -> None:
         self._free = asyncio.Semaphore(0)
         self._made = 0
 
-    def allow(self, requests: int) -> None:
+    def allow(self, reflections: int) -> None:
         """Raise the bound, from any thread, for a user who asks for more at once."""
-        self._wanted = max(self._wanted, requests)
+        self.asked = max(self.asked, reflections)
 
     @asynccontextmanager
     async def taken(self) -> AsyncIterator[None]:
-        while self._made < self._wanted:
+        while self._made < max(MOST_IN_FLIGHT, 2 * self.asked):  # with room for the curations
             self._made += 1
             self._free.release()
         async with self._free:

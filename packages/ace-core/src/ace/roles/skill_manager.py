@@ -18,7 +18,7 @@ from ace.errors import LearningError
 from ace.identity import InsightSource
 from ace.lesson import Lesson
 from ace.prompts import prompt
-from ace.protocols import TOPIC_SIZE, Evidence, ReflectorOutput, SkillManagerOutput
+from ace.protocols import GROUP_SIZE, Evidence, ReflectorOutput, SkillManagerOutput
 from ace.providers.asking import structured
 from ace.providers.causes import RequestRefused, UselessAnswer, describe
 from ace.providers.client import ModelLike
@@ -111,7 +111,7 @@ class SkillManager(RecursiveAgent):
         notes: list[str] = []
         dropped: list[str] = []
         unaccounted: set[int] = set()
-        size = 1 if self.client.traits.is_easily_distracted else TOPIC_SIZE
+        size = 1 if self.client.traits.is_easily_distracted else GROUP_SIZE
         for part in _by_trust(evidence):
             for start in range(0, len(part), size):
                 indexes, group = zip(*part[start : start + size], strict=True)

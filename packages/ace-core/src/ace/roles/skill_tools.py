@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from pydantic_ai import ModelRetry, RunContext
 
 from ace.errors import InputError
-from ace.protocols import TOPIC_SIZE, Evidence
+from ace.protocols import GROUP_SIZE, Evidence
 from ace.providers.asking import at_most
 from ace.roles.recursive.recursive_agent import AgenticDeps
 from ace.skillbook import Draft, Skill, UpdateBatch, UpdateOperation
@@ -157,7 +157,7 @@ async def finish(ctx: RunContext[Curation], reasoning: str = "", dismissed: tupl
 
 class Add(BaseModel):
     action: Literal["add_skill"]
-    sources: list[int] = Field(min_length=1, max_length=TOPIC_SIZE)
+    sources: list[int] = Field(min_length=1, max_length=GROUP_SIZE)
     issue: str = at_most(250)
     insight: str = at_most(800)
     keywords: list[str] = Field(max_length=4)
@@ -166,14 +166,14 @@ class Add(BaseModel):
 
 class Tag(BaseModel):
     action: Literal["tag_skill"]
-    sources: list[int] = Field(min_length=1, max_length=TOPIC_SIZE)
+    sources: list[int] = Field(min_length=1, max_length=GROUP_SIZE)
     skill_id: str
     delta: Literal[1, 0, -1]
 
 
 class Update(BaseModel):
     action: Literal["update_skill"]
-    sources: list[int] = Field(min_length=1, max_length=TOPIC_SIZE)
+    sources: list[int] = Field(min_length=1, max_length=GROUP_SIZE)
     skill_id: str
     issue: str = at_most(250)
     insight: str = at_most(800)
@@ -181,14 +181,14 @@ class Update(BaseModel):
 
 class Remove(BaseModel):
     action: Literal["remove_skill"]
-    sources: list[int] = Field(min_length=1, max_length=TOPIC_SIZE)
+    sources: list[int] = Field(min_length=1, max_length=GROUP_SIZE)
     skill_id: str
     reason: str = at_most(200)
 
 
 class Dismiss(BaseModel):
     action: Literal["dismiss"]
-    sources: list[int] = Field(min_length=1, max_length=TOPIC_SIZE)
+    sources: list[int] = Field(min_length=1, max_length=GROUP_SIZE)
     reason: str = at_most(200)
 
 

@@ -32,6 +32,7 @@ PAUSE_SECONDS = 30.0
 GRACE_SECONDS = 20.0
 MOST_INTERRUPTIONS = 5
 _RETRY_SECONDS = 1.0
+_TRACES_IN_HAND = 16
 _BOOKS_KEPT = 64
 
 # "settled": it no longer waits at that revision. "taken": another process is draining the book.
@@ -55,7 +56,7 @@ class Worker:
         concurrency: int | None = None,
         daily_limit: float = DAILY_LIMIT,
     ) -> None:
-        self.concurrency = concurrency or concurrency_for(reflector, skill_manager)
+        self.concurrency = concurrency or concurrency_for(reflector, skill_manager, most=_TRACES_IN_HAND)
         self.outcomes: Counter[Outcome] = Counter()
         self._database, self._daily_limit = database, daily_limit
         self._reflector, self._skill_manager = reflector, skill_manager

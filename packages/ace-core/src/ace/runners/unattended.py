@@ -9,11 +9,11 @@ from typing import Literal
 from ace.background import Workers
 from ace.errors import ACEError
 from ace.process import reset_now_and_after_fork
-from ace.protocols import GROUP_SIZE
 
 PAUSE_SECONDS = 120.0
 _LOCK_POLL_SECONDS = 0.5
 # So many books learn at full speed. When more want to, each takes one group of traces and goes to the back of the line.
+_TRACES_A_TURN = 4
 _UNHURRIED_BOOKS = 4
 
 # After a drain: nothing waits, more does, another process holds the drain lock, or learning cannot go on for now.
@@ -26,7 +26,7 @@ _workers = Workers("ace-learner", 16)
 
 def has_had_its_share(taken: int) -> bool:
     """Whether a drain that has taken up so many traces should make way for the process's other books."""
-    return taken >= GROUP_SIZE and _workers.busy > _UNHURRIED_BOOKS
+    return taken >= _TRACES_A_TURN and _workers.busy > _UNHURRIED_BOOKS
 
 
 class Drainer:

@@ -16,7 +16,7 @@ from ace.steps.update import UpdateStep
 from ace.traces import Redactor
 from ace_pipeline import StepProtocol
 
-DEFAULT_CONCURRENCY = 16
+DEFAULT_CONCURRENCY = 32
 
 Step = StepProtocol[ACEStepContext]
 
@@ -50,17 +50,17 @@ def learning_tail(
 ) -> list[Step]:
     """Record, then in the background Reflect, Update and what the options add.
 
-    `concurrency` is the number of reflections at once: 16 by default, or 1 on the local model. A reflector that is
-    itself a step providing `reflections` is inserted as it is.
+    `concurrency` is the number of reflections at once: up to 32 by default, or 1 on the local model. A reflector
+    that is itself a step providing `reflections` is inserted as it is.
 
     With `users="trusted"`, what the agent's users say is served and not held. `cases` keeps solved runs as examples,
     which by default only `Sample`s become.
     """
+    slots.allow(concurrency or 0)
     if concurrency is None:
         concurrency = concurrency_for(reflector, skill_manager)
     if concurrency < 1:
         raise InputError("`concurrency` is 1 or more.")
-    slots.allow(2 * concurrency)  # with room for the curations
     role: Any = reflector
     provides = getattr(role, "provides", None)
     record = RecordStep(skillbook, redactor=redactor, on_new=getattr(role, "warm_up", None), users=users, cases=cases)
@@ -79,6 +79,6 @@ def learning_tail(
     return steps
 
 
-def concurrency_for(*roles: object) -> int:
+def concurrency_for(*roles: object, most: int = DEFAULT_CONCURRENCY) -> int:
     hints = (getattr(role, "concurrency", None) for role in roles)
-    return min((hint for hint in hints if isinstance(hint, int)), default=DEFAULT_CONCURRENCY)
+    return min((hint for hint in hints if isinstance(hint, int)), default=most)

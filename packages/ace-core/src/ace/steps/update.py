@@ -17,12 +17,13 @@ from ace_pipeline import PipelineCancelled, SkipSample
 
 _RETRIES_ALONE = 2
 _CONFLICTS = 20
+_MOST_CURATIONS = 10  # with more, groups are smaller and more lessons wait for a related one
 
 
 class UpdateStep:
     """The step that lets the skill manager change a draft of the book, and commits that with its traces as one version.
 
-    With `concurrency` above 1 and a manager that `takes_groups`, half as many runs are in flight, each on the
+    With `concurrency` above 1 and a manager that `takes_groups`, several curations are in flight, each on the
     reflections that are already waiting. `redactor` is for the runs of trials.
     """
 
@@ -45,10 +46,10 @@ class UpdateStep:
         self.concurrency = concurrency
         self._stored, self._redactor = stored or StoredRuns(skillbook), redactor
         self._runs = ReadWriteLock()
-        self._topics = TopicQueue(self._with_retries)
+        self._topics = TopicQueue(self._with_retries, max(1, min(concurrency // 2, _MOST_CURATIONS)))
         self._grouped = getattr(skill_manager, "takes_groups", False) is True
         if self._grouped:
-            self.max_workers = max(1, concurrency // 2)
+            self.max_workers = concurrency
             self.max_batch = min(concurrency, GROUP_SIZE)
 
     def __call__(self, ctx: ACEStepContext) -> ACEStepContext:
@@ -73,7 +74,7 @@ class UpdateStep:
         try:
             for conflicts in range(_CONFLICTS):
                 try:
-                    with self._runs.shared() if self._grouped and not conflicts else self._runs.alone():
+                    with self._runs.shared() if self._grouped and conflicts < 2 else self._runs.alone():
                         return self._curate(contexts, newer)
                 except ConflictError as conflict:
                     newer = [*conflict.skill_ids, *newer]
