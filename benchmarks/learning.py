@@ -112,10 +112,28 @@ class StandIn:
         return Reply(tool_calls=[ToolCall(name, arguments)])
 
 
-def run_side(python, job, rules, max_concurrent=None):
+class TokenLimit:
+    """A provider's limit on tokens a minute, of which a tenth may come at once."""
+
+    def __init__(self, responder, tokens_a_minute):
+        self.responder, self.rate, self.burst = responder, tokens_a_minute / 60, tokens_a_minute / 10
+        self.left, self.at, self.lock = self.burst, time.monotonic(), threading.Lock()
+
+    def __call__(self, request):
+        with self.lock:
+            now = time.monotonic()
+            self.left, self.at = min(self.burst, self.left + (now - self.at) * self.rate), now
+            if request.input_tokens > self.left:
+                return Reply("Rate limit reached for tokens per min.", status=429, headers={"retry-after": "1"})
+            self.left -= request.input_tokens
+        return self.responder(request)
+
+
+def run_side(python, job, rules, max_concurrent=None, tokens_a_minute=None):
     stand_in = StandIn(rules, len(job["book"]["skills"]))
+    responder = TokenLimit(stand_in, tokens_a_minute) if tokens_a_minute else stand_in
     with (
-        ModelServer(stand_in, max_concurrent=max_concurrent, **PACE) as server,
+        ModelServer(responder, max_concurrent=max_concurrent, **PACE) as server,
         tempfile.TemporaryDirectory() as folder,
     ):
         Path(folder, "job.json").write_text(json.dumps({**job, "model": MODEL}))
@@ -128,19 +146,18 @@ def run_side(python, job, rules, max_concurrent=None):
     items = max(1, len(job.get("traces", job.get("samples"))))
     return {
         "s": outcome["seconds"],
+        "ms a trace": 1000 * outcome["seconds"] / items,
         "input tokens a trace": (server.input_tokens - stand_in.warm_up_tokens) / items,
         "lessons kept": len(set(rules) & set(map(tuple, outcome["skills"]))),
         "new skills": len(outcome["skills"]) - len(job["book"]["skills"]),
         "traces failed": outcome["failed"],
-        "requests": server.request_count,
-        "s of CPU": outcome["cpu"],
         "MB": outcome["megabytes"],
         "s to the first request": stand_in.first_request - started,
     }
 
 
 def cases():
-    """Name, job, the lessons in it, the units to report, and the server's cap on requests at once."""
+    """Name, job, the lessons in it, the units to report, and the server's limits."""
     dice = random.Random(7)
     empty, usual = make_book([]), ("s", "input tokens a trace", "lessons kept", "new skills")
 
@@ -153,19 +170,20 @@ def cases():
         samples = [{"question": f"{when}, please.", "ground_truth": f"{when} => {do}"} for when, do in rules]
         return {"book": make_book(make_rules(skills, dice)), "samples": samples, "workers": workers}, rules
 
-    yield "64 traces, 16 lessons", *traces(16, 4), usual, None
-    yield "256 traces, 64 lessons", *traces(64, 4), usual, None
+    yield "64 traces, 16 lessons", *traces(16, 4), usual, {}
     job, rules = traces(256, 1)
-    yield "256 traces, 256 lessons", job, rules, (*usual, "MB"), None
-    yield "256 traces, server allows 4 at once", job, rules, ("s", "lessons kept", "traces failed"), 4
+    yield "256 traces, 256 lessons", job, rules, ("s", "ms a trace", "input tokens a trace", "lessons kept", "MB"), {}
+    limited = ("s", "lessons kept", "traces failed")
+    yield "256 traces, server allows 4 at once", job, rules, limited, {"max_concurrent": 4}
+    yield "256 traces, server allows a million tokens a minute", job, rules, limited, {"tokens_a_minute": 10**6}
+    yield "4,096 traces, 4,096 lessons", *traces(4096, 1), ("ms a trace", "lessons kept"), {}
     if playbook := os.environ.get("PLAYBOOK"):
         rules = read_rules(playbook)[:256]
         job = {"book": empty, "traces": make_traces(rules, 1, dice)}
-        yield f"{len(rules)} traces, each with a lesson from a real playbook", job, rules, usual[:3], None
-    yield "live loop, 64 samples, 1 worker", *live(64, 1, 0), ("s",), None
-    yield "live loop, 64 samples, 4 workers", *live(64, 4, 0), ("s", "lessons kept"), None
-    yield "live loop, 1,000 skills", *live(8, 4, 1_000), ("input tokens a trace",), None
-    yield "live loop, 10,000 skills", *live(8, 4, 10_000), ("input tokens a trace",), None
+        yield f"{len(rules)} traces, each with a lesson from a real playbook", job, rules, usual[:3], {}
+    yield "live loop, 64 samples, 4 workers", *live(64, 4, 0), ("s", "lessons kept"), {}
+    yield "live loop, 1,000 skills", *live(8, 4, 1_000), ("input tokens a trace",), {}
+    yield "live loop, 10,000 skills", *live(8, 4, 10_000), ("input tokens a trace",), {}
 
 
 def start_up(peer_python):
@@ -180,10 +198,11 @@ def start_up(peer_python):
 
 def measure(peer_python, only=""):
     rows = [start_up(peer_python)] if only in "start-up" else []
-    for name, job, rules, units, cap in cases():
+    for name, job, rules, units, limits in cases():
         if only in name:
-            ours = run_side(sys.executable, job, rules, cap)
-            peer = run_side(peer_python, job, rules, cap) if peer_python else {}
+            has_peer = peer_python and len(rules) <= 256  # it would take most of an hour
+            ours = run_side(sys.executable, job, rules, **limits)
+            peer = run_side(peer_python, job, rules, **limits) if has_peer else {}
             rows += [{"case": name, "unit": unit, "ace": ours[unit], "peer": peer.get(unit)} for unit in units]
     return rows
 

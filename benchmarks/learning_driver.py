@@ -26,7 +26,6 @@ roles = {"reflector": Reflector(model), "skill_manager": SkillManager(model)}
 # Each side loads its libraries before the clock starts; start-up is a case of its own.
 TraceAnalyser.from_roles(**roles).run([{"question": "WARM-UP", "answer": "", "feedback": ""}])
 book = Skillbook.from_dict(job["book"])
-cpu = time.process_time()
 if "samples" in job:
     runner = ACE.from_roles(agent=Agent(model), environment=SimpleEnvironment(), skillbook=book, **roles)
     view = SkillbookView(book)
@@ -41,7 +40,6 @@ else:
 outcome = {
     "seconds": time.perf_counter() - started,
     "failed": sum(result.error is not None for result in results),
-    "cpu": time.process_time() - cpu,
     "skills": [(skill.issue, skill.insight) for skill in book.skills()],
     "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
 }
