@@ -121,7 +121,7 @@ def test_help_and_import_load_no_model_or_database_library():
             main(["--help"])
         except SystemExit:
             heavy = {"pydantic", "pydantic_ai", "sqlalchemy", "sqlite3", "openai", "litellm", "numpy", "logfire"}
-            print("loaded:", sorted(heavy & set(sys.modules)), threading.active_count())
+            print("loaded:", sorted({*heavy, "rich"} & set(sys.modules)), threading.active_count())
     """)
     assert "learn" in result.stdout
     assert result.stdout.endswith("loaded: [] 1\n")

@@ -4,17 +4,18 @@ import difflib
 import json
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
-from rich.table import Table
 
 from ace.errors import ConfigError, InputError
 from ace.text import plural as plural, printable
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from ace.providers.settings import ModelChoice, Settings
     from ace.skillbook import Skillbook
 
@@ -68,9 +69,13 @@ MaxCostOption = Annotated[
     float | None, typer.Option(min=0, metavar="DOLLARS", help="Stop at this spend. The rest keeps waiting.")
 ]
 
-# Skills and traces are untrusted text, so nothing that is printed is read as markup.
-out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+@cache
+def console(*, stderr: bool = False) -> "Console":
+    """Skills and traces are untrusted text, so nothing that is printed is read as markup."""
+    from rich.console import Console
+
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=stderr)
 
 
 def emit_json(value: object) -> None:
@@ -79,21 +84,23 @@ def emit_json(value: object) -> None:
 
 def say(text: str = "", style: str | None = None) -> None:
     """Print a result."""
-    out.print(printable(text), style=style)
+    console().print(printable(text), style=style)
 
 
 def note(text: str, style: str | None = None) -> None:
     """Print progress or a problem."""
-    err.print(printable(text), style=style)
+    console(stderr=True).print(printable(text), style=style)
 
 
 def print_table(headers: list[str], rows: list[list[object]]) -> None:
+    from rich.table import Table
+
     table = Table(box=None, pad_edge=False)
     for header in headers:
         table.add_column(header, overflow="fold")
     for row in rows:
         table.add_row(*(printable(str(cell)) for cell in row))
-    out.print(table, soft_wrap=False)
+    console().print(table, soft_wrap=False)
 
 
 def load_project_env(only: str = "") -> None:

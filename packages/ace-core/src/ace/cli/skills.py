@@ -1,5 +1,7 @@
 """`ace skills` and `ace prompt`."""
 
+import atexit
+import gc
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -221,6 +223,8 @@ def prompt(
     from ace.skillbook import DEFAULT_BUDGET
     from ace.text import count_tokens
 
+    # Python's last collections would take a fifth of the time. A command that runs a user's code needs them.
+    atexit.register(gc.freeze)
     text = open_book(store, name).as_prompt(task, budget or DEFAULT_BUDGET)
     if as_json:
         emit_json({"prompt": text, "skill_ids": text.skill_ids, "tokens": count_tokens(text)})

@@ -9,7 +9,7 @@ from contextvars import copy_context
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
-from ace.cli.common import command_settings, confirm, err, note
+from ace.cli.common import command_settings, confirm, console, note
 from ace.errors import InputError, SpendLimitError
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ def progress(label: str, total: int | None, meter: "Meter", expected: "Spend | N
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
     columns = (TextColumn(label), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    bar = Progress(*columns, TextColumn("{task.fields[spent]}"), console=err, redirect_stdout=False)
+    bar = Progress(*columns, TextColumn("{task.fields[spent]}"), console=console(stderr=True), redirect_stdout=False)
     expectation, asking = _Expectation(meter, expected), threading.Lock()
 
     def advance() -> None:
