@@ -16,6 +16,8 @@ import time
 import uuid
 from pathlib import Path
 
+from domain import make_rules
+
 from ace import Intake, Skillbook, UpdateBatch, UpdateOperation
 from ace.hooks.handover import leave_notice
 from ace.hooks.recording import record_turns
@@ -27,7 +29,8 @@ from ace_coding_agents.gemini_hook import HOST as GEMINI
 ROUNDS = 11
 LEARNER_ROUNDS = 3
 LEARNER_PAUSE_SECONDS = 2.0
-WORDS = [f"word{number}" for number in range(3_000)]
+TASK = "Refund the order that is partly paid, and tell the customer the new due date."
+TOOL_OUTPUT = "\n".join(f"{when}: {do}" for when, do in make_rules(700, random.Random(1)))
 
 
 def milliseconds(command, payload=None):
@@ -54,20 +57,16 @@ def install(host, folder):
 
 
 def add_skills(installation, skills):
-    chance = random.Random(0)
-
-    def words(count):
-        return " ".join(chance.sample(WORDS, count))
-
+    rules = make_rules(skills, random.Random(0))
     with Skillbook.open(installation.store) as book:
-        added = [UpdateOperation("ADD", "context", words(6), [words(1)], words(12)) for _ in range(skills)]
+        added = [UpdateOperation("ADD", "context", when, when.split()[-2:], do) for when, do in rules]
         book.apply_update(UpdateBatch("", added))
 
 
 def hook(installation, moment, *, injects, transcript="", session=None):
     event = next(name for name, each in installation.host.events.items() if each == moment)
     payload = {"hook_event_name": event, "session_id": session or str(uuid.uuid4()), "transcript_path": str(transcript)}
-    elapsed, output = milliseconds(installation.command(), payload | {"prompt": " ".join(WORDS[:12])})
+    elapsed, output = milliseconds(installation.command(), payload | {"prompt": TASK})
     if ("additionalContext" in output) != injects:
         raise RuntimeError(f"{event} printed {output!r}")
     if moment == "turn end":
@@ -101,7 +100,7 @@ def gemini_turn(output):
 
 def add_turn(host, path):
     """About 100 KB."""
-    lines = {CLAUDE: claude_turn, CODEX: codex_turn, GEMINI: gemini_turn}[host](" ".join(WORDS) * 4)
+    lines = {CLAUDE: claude_turn, CODEX: codex_turn, GEMINI: gemini_turn}[host](TOOL_OUTPUT)
     with path.open("a") as file:
         file.writelines(json.dumps(line) + "\n" for line in lines)
 

@@ -11,6 +11,7 @@ batch runner, with its book in memory; it is used as a black box, and its enviro
 import asyncio
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -18,12 +19,16 @@ import tempfile
 import time
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).parent))  # last, as the peer has a module with the name of pipeline.py
+
+from domain import make_rules
+
 RUNS = 100
 WARM_UP = 10
 GAP_SECONDS = 0.03
 SIZES = (100, 10_000)
 MODEL = "openai:gpt-4o-mini"
-TASK = "Order 17 from the north depot is late. What should the carrier do?"
+TASK = "Order 17 is partly paid, and the customer wants a refund. What should I do?"
 INPUT = {"messages": [{"role": "user", "content": TASK}]}
 SETTINGS = {
     "ACE_EMBEDDINGS": "off",
@@ -34,15 +39,9 @@ SETTINGS = {
 
 
 def skills(count: int) -> list[dict]:
-    things, places = ("order", "refund", "invoice", "parcel", "ticket"), ("north", "south", "east", "west")
     return [
-        {
-            "section": "context",
-            "issue": f"The {things[n % 5]} {n} from the {places[n % 4]} depot is late",
-            "insight": f"Ask carrier {n % 97} for scan {n} before promising a date.",
-            "keywords": [things[n % 5]],
-        }
-        for n in range(count)
+        {"section": "context", "issue": when, "insight": do, "keywords": when.split()[-2:]}
+        for when, do in make_rules(count, random.Random(0))
     ]
 
 

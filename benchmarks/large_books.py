@@ -1,8 +1,8 @@
 """Large books and large files beside `ace-framework`: python benchmarks/large_books.py --peer-python PATH [--full]
 
-Each book is measured in a fresh process running this same file. Books hold made-up skills with a Zipf vocabulary, one
+Each book is measured in a fresh process running this same file. Books hold the skills of domain.py, one
 in fifty a near copy. To compare like with like and call no hosted model, both sides get the same ready 384-number
-vectors for search and for finding duplicates; the peer's default model has 1,536. The row for `as_prompt` uses the
+vectors for search and for finding duplicates; the peer's default model has 1,536. The rows for `as_prompt` use the
 real local model. `--full` adds the peer's duplicates at 1,000 skills, and files of 20 and 200 MB for 2 and 20.
 """
 
@@ -16,29 +16,28 @@ import tempfile
 import time
 import tracemalloc
 import zlib
-from functools import cache
-from itertools import accumulate, count
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
+sys.path.append(str(Path(__file__).parent))  # last, as the peer has a module with the name of pipeline.py
+
+from domain import make_rules
+
 SIZES = (100, 1_000, 10_000)
 QUIET = {"DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
-_STEMS = "api build cache card commit deploy disk error fee file host key lock order page port query test token user"
-_ENDS = "check retry limit path name list state time size type mode rule log map set count flag note plan step"
-WORDS = [f"{stem}{end}{tail}" for tail in ("", "er", "ful", "less") for end in _ENDS.split() for stem in _STEMS.split()]
-WEIGHTS = list(accumulate(1 / (rank + 10) for rank in range(len(WORDS))))
 chance = random.Random(0)
 
 
-def sentence(length):
-    return " ".join(chance.choices(WORDS, cum_weights=WEIGHTS, k=length))
-
-
 def skill_texts(size):
-    texts = []
-    for number in range(size):
-        texts.append((texts[-1][0], f"{texts[-1][1]} again") if number % 50 == 49 else (sentence(7), sentence(11)))
+    texts = make_rules(size, chance)
+    for number in range(49, size, 50):
+        texts[number] = (texts[number - 1][0], f"{texts[number - 1][1]} Always.")
     return texts
+
+
+def requests(amount):
+    return [f"Request {chance.randrange(10**5)}: {when}. What now?" for when, _ in make_rules(amount, chance)]
 
 
 @cache
@@ -54,11 +53,12 @@ def vector(text):
     return total / (total @ total) ** 0.5
 
 
-def milliseconds(action, rounds=1):
+def milliseconds(action, inputs=(None,)):
+    """The median time of `action` on each input."""
     times = []
-    for _ in range(rounds):
+    for each in inputs:
         start = time.perf_counter()
-        action()
+        action(each)
         times.append((time.perf_counter() - start) * 1e3)
     return median(times)
 
@@ -66,6 +66,10 @@ def milliseconds(action, rounds=1):
 def checked(pairs, size):
     if len(pairs) < size // 50:
         raise RuntimeError("Some of the near copies were not found.")
+
+
+def add_skill(book, rule):
+    book.add_skill("context", rule[0], insight=rule[1])
 
 
 class ReadyVectors:
@@ -97,24 +101,42 @@ def our_figures(size):
     detector = SimilarityDetector(DeduplicationConfig(similarity_threshold=0.85), embedder=embedder)
     detector.ensure_embeddings(book)
     with patch("ace.skillbook.snapshot.default_embedder", lambda: embedder):
-        figures = {"prompt": len(book.as_prompt(sentence(12)))}
-        figures["search"] = milliseconds(lambda: book.search(sentence(12)), 50)
-    figures["finding duplicates"] = milliseconds(lambda: checked(detector.detect_similar_pairs(book), size))
+        figures = {"prompt": len(book.as_prompt(*requests(1)))}
+        figures["search"] = milliseconds(book.search, requests(50))
+    figures["finding duplicates"] = milliseconds(lambda _: checked(detector.detect_similar_pairs(book), size))
     tracemalloc.start()
     detector.detect_similar_pairs(book)
     figures["peak memory of finding duplicates"] = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    figures["one commit"] = milliseconds(lambda: book.add_skill("context", sentence(7), insight=sentence(11)), 30)
+    figures["one commit"] = milliseconds(partial(add_skill, book), skill_texts(30))
     return figures
+
+
+def add_most_cases(book):
+    from ace.identity import InsightSource
+    from ace.skillbook.cases import MAX_CASES, Case, case_id
+    from ace.skillbook.draft import Draft
+
+    solved = zip(requests(MAX_CASES), skill_texts(MAX_CASES), strict=True)
+    source = InsightSource("live:1", "live", "1")
+    Draft(book).commit(cases=[Case(case_id(task, ""), task, answer, "", source) for task, (_, answer) in solved])
+
+
+def warm_prompt(book, *, has_cases):
+    """Each task is new, so each is embedded."""
+    snapshot = book.snapshot()
+    if not all((vectors := index.vectors()) and vectors.catch_up() for index in (snapshot.index, snapshot.case_index)):
+        raise RuntimeError("The embedding model cannot be had.")
+    if bool(book.as_prompt(*requests(1)).cases) != has_cases:
+        raise RuntimeError("The prompt's cases are not those of the book.")
+    return milliseconds(book.as_prompt, requests(100))
 
 
 def our_injection(size):
     book = our_book(size)
-    if not ((vectors := book.snapshot().index.vectors()) and vectors.catch_up()):
-        raise RuntimeError("The embedding model cannot be had.")
-    book.as_prompt(sentence(12))
-    tasks = (f"Order {number} was charged twice after a retry. Find out why and refund it." for number in count())
-    return {"as_prompt, warm": milliseconds(lambda: book.as_prompt(next(tasks)), 100)}
+    figures = {"as_prompt, warm": warm_prompt(book, has_cases=False)}
+    add_most_cases(book)
+    return figures | {f"as_prompt, warm, with {len(book.cases()):,} cases": warm_prompt(book, has_cases=True)}
 
 
 def peer_figures(size, pairs_up_to):
@@ -129,18 +151,19 @@ def peer_figures(size, pairs_up_to):
             return [self.compute_embedding(text) for text in texts]
 
     book, detector = Skillbook(), Detector()
-    for issue, insight in skill_texts(size):
-        book.add_skill("context", issue, insight=insight)
+    for rule in skill_texts(size):
+        add_skill(book, rule)
 
-    def commit():
-        book.add_skill("context", sentence(7), insight=sentence(11))
+    def commit(rule):
+        add_skill(book, rule)
         book.save_to_file("book.json")
 
-    figures = {"prompt": len(book.as_prompt()), "one commit": milliseconds(commit, 3)}  # before it has vectors to write
+    figures = {"prompt": len(book.as_prompt())}
+    figures["one commit"] = milliseconds(commit, skill_texts(3))  # before it has vectors to write
     detector.ensure_embeddings(book)
-    figures["search"] = milliseconds(lambda: retrieve_top_k(book, sentence(12), detector=detector), 3)
+    figures["search"] = milliseconds(partial(retrieve_top_k, book, detector=detector), requests(3))
     if size <= pairs_up_to:
-        figures["finding duplicates"] = milliseconds(lambda: checked(detector.detect_similar_pairs(book), size))
+        figures["finding duplicates"] = milliseconds(lambda _: checked(detector.detect_similar_pairs(book), size))
     return figures
 
 
@@ -153,14 +176,16 @@ def our_intake(megabytes):
     from ace.cli.learn_job import LearnJob
     from ace.traces import warm_up
 
+    sentences = [f"{when}: {do}" for when, do in skill_texts(10_000)]
     with Path("traces.jsonl").open("w") as file:
         for _ in range(10 * megabytes):
-            messages = [{"role": ("user", "assistant")[turn % 2], "content": sentence(205)} for turn in range(50)]
+            texts = (" ".join(chance.sample(sentences, 14)) for _ in range(50))
+            messages = [{"role": ("user", "assistant")[turn % 2], "content": text} for turn, text in enumerate(texts)]
             file.write(json.dumps({"messages": messages}) + "\n")
     warm_up()
     with patch.object(LearnJob, "_learn", lambda *_: None):
         LearnJob(model="local", dry_run=True).run([{"question": "Load the libraries."}])
-        elapsed = milliseconds(lambda: LearnJob("book.db", model="local", max_cost=0).run(read_traces([file.name])))
+        elapsed = milliseconds(lambda _: LearnJob("book.db", model="local", max_cost=0).run(read_traces([file.name])))
     if Skillbook.open("book.db").inbox.counts()["waiting"] != 10 * megabytes:
         raise RuntimeError("Some traces were not stored.")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)

@@ -18,6 +18,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 import psutil
+from domain import make_rules
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
@@ -26,6 +27,7 @@ from ace.testing import ModelServer, learning_responder
 
 READS = 200
 SESSIONS = 200
+QUESTION = "How do I refund an order that is partly paid?"
 QUIET = {
     "ACE_EMBEDDINGS": "off",
     "ACE_MCP_LOG_LEVEL": "ERROR",
@@ -39,13 +41,8 @@ QUIET = {
 
 
 def write_book(path, count):
-    rng = random.Random(count)
-
-    def words(length):
-        return " ".join(f"word{rng.randrange(3_000)}" for _ in range(length))
-
-    book = Skillbook()
-    skills = [UpdateOperation("ADD", "context", words(8), [words(1)], words(16)) for _ in range(count)]
+    book, rules = Skillbook(), make_rules(count, random.Random(count))
+    skills = [UpdateOperation("ADD", "context", when, when.split()[-2:], do) for when, do in rules]
     book.apply_update(UpdateBatch("", skills))
     book.save_to_file(path)
     return str(path)
@@ -85,7 +82,7 @@ class Server:
     async def megabytes(self, book):
         for number in range(SESSIONS):
             await self.call("skillbook.load", f"session-{number}", path=book)
-            await self.call("ask", f"session-{number}", question="What now?")
+            await self.call("ask", f"session-{number}", question=QUESTION)
         return self.process.memory_info().rss / 2**20
 
 
