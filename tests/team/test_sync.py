@@ -26,6 +26,12 @@ def test_additions_edits_and_removals_travel_without_a_conflict(team):
     assert not one.git("status", "--porcelain").stdout
 
 
+def test_git_does_not_take_a_new_skill_for_a_removed_one(team):
+    for each, added in zip(team, [("Linting", "Use ruff check"), ("Releasing", "Tag it first")], strict=True):
+        each.book.remove_skill(each.find("Tests").id), each.add(*added), each.share()
+    assert team[1].served().keys() == {"Installing", "Linting", "Releasing"}
+
+
 def test_a_pull_serves_nothing_and_a_sync_is_one_version_that_can_be_undone(team):
     one, two = team
     one.add("Linting")

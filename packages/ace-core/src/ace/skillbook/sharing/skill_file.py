@@ -10,6 +10,7 @@ from ace.errors import InputError
 from ace.skillbook.skill import MAX_SKILL_CHARS, Skill, normal_keywords
 from ace.text import clip, printable
 
+_NO_KEYWORDS = ("context",)
 _HEADING = r"#+[ \t]*(?i:(when|do)):?[ \t]*$"
 _MARKER = r"(?:<{7}|>{7}|\|{7})(?:[ \t].*)?$|={7}$"
 # A line of a skill that would be read as a heading or a conflict marker gets a backslash.
@@ -64,10 +65,12 @@ class SkillFile:
         return cls(texts[0], texts[-1], _keywords(fields.get("keywords", "")), fields.get("pinned") == "true")
 
     def to_markdown(self) -> str:
-        fields = [f"keywords: {', '.join(self.keywords)}", *(["pinned: true"] if self.pinned else [])]
+        """With no line that says nothing: git takes a new file for a deleted one if half of their bytes are alike."""
+        fields = [f"keywords: {', '.join(self.keywords)}"] if self.keywords != _NO_KEYWORDS else []
+        fields += ["pinned: true"] if self.pinned else []
         texts = {"Do": self.insight} if self.issue == self.insight else {"When": self.issue, "Do": self.insight}
         parts = [f"## {heading}\n\n" + _TO_ESCAPE.sub(r"\\", text) for heading, text in texts.items()]
-        return "\n\n".join(["\n".join(["---", *fields, "---"]), *parts]) + "\n"
+        return "\n\n".join(["\n".join(["---", *fields, "---"]), *parts] if fields else parts) + "\n"
 
     @property
     def words(self) -> tuple[str, str]:
@@ -86,7 +89,7 @@ def _tidy(text: str) -> str:
 
 def _keywords(listed: str) -> tuple[str, ...]:
     """Front matter looks like YAML, so people also write `[a, "b"]`."""
-    return tuple(normal_keywords(re.sub(r'[][\'"]', "", printable(listed)).split(","))) or ("context",)
+    return tuple(normal_keywords(re.sub(r'[][\'"]', "", printable(listed)).split(","))) or _NO_KEYWORDS
 
 
 def _fields(front_matter: str) -> dict[str, str]:
