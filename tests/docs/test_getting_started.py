@@ -67,6 +67,6 @@ def test_it_leads_from_a_log_to_a_served_and_measured_skill(ace, server):
             printed = "".join(result.out + result.err for result in (ace(*command[1:]) for command in commands))
             if "is held" in printed and not ids:  # the two skills are curated side by side, so either can be the first
                 book = Skillbook.open()
-                ids |= {"context-00001": book.skills()[0].id, "context-00002": book.review.held()[0].id}
+                ids.update({"context-00001": book.skills()[0].id, "context-00002": book.review.held()[0].id})
     assert "30 days" in names["skills"] and "members" in names["skills"]
     assert "30 days" in Path("ace-report.html").read_text(encoding="utf-8")
