@@ -39,6 +39,11 @@ _CODE = re.compile(
 )
 _STREET = re.compile(r"\b\d{1,5} (?:[A-Z][a-z]++ ){1,3}(?:St|Street|Ave|Avenue|Rd|Road|Lane|Ln|Drive|Blvd|Way)\b")
 _OWN = re.compile(r"\b(?:my|me|mine)\b", re.IGNORECASE)
+# "Li" is a name, and so are "Do" and "An", which also begin sentences. There they count only before a name or an "'s".
+_SHORT_NAME_START = (
+    r"(?:(?<=[\w\],] )|(?<=\bM[rs]\. )|(?<=\bDr\. )|(?<=\bMrs\. )|\b(?=..(?:['\u2019]s|,? \[NAME]| [A-Z][a-z]\b)))"
+)
+_NAMES = re.compile(r"\[NAME](?: \[NAME])+")
 
 
 class _Detail(NamedTuple):
@@ -68,10 +73,11 @@ class CustomerDetails:
             for value, mark, is_certain in dict.fromkeys(found):
                 is_owners = not strict and (value in (run.feedback or "") or value == run.ground_truth)
                 is_likely = is_certain or not (is_owners or value.lower() in ordinary)
-                if is_likely and len(value) > 2 and not public.issuperset(value.split()):
+                is_long = len(value) > 2 or (is_certain and mark == NAME and _is_short_name(value))
+                if is_likely and is_long and not public.issuperset(value.split()):
                     self._marks.setdefault(value, mark)
                     parts = value.split() if mark == NAME else ()
-                    self._marks |= {part: mark for part in parts if len(part) > 2 and part not in _PARTICLES}
+                    self._marks |= {part: mark for part in parts if _is_short_name(part) or _is_long_name(part)}
 
     def masked(self, text: str) -> str:
         """`text` with a mark such as `[NAME]` in place of each detail."""
@@ -80,8 +86,17 @@ class CustomerDetails:
         for value in sorted(present, key=len, reverse=True):
             # "Will" and "Mark" are names only with their capitals.
             flags = 0 if self._marks[value] == NAME and value.istitle() and " " not in value else re.IGNORECASE
-            text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", self._marks[value], text, flags=flags)
-        return text.replace(f"{NAME} {NAME}", NAME)
+            start = _SHORT_NAME_START if _is_short_name(value) else r"(?<![^\W_])"
+            text = re.sub(rf"{start}{re.escape(value)}(?![^\W_])", self._marks[value], text, flags=flags)
+        return _NAMES.sub(NAME, text)
+
+
+def _is_short_name(word: str) -> bool:
+    return len(word) == 2 and word.isalpha() and word.istitle()
+
+
+def _is_long_name(word: str) -> bool:
+    return len(word) > 2 and word not in _PARTICLES
 
 
 def _in_fields(piece: Piece) -> Iterator[_Detail]:
