@@ -60,7 +60,7 @@ def test_mended_and_broken_runs_are_counted_by_a_blind_judge(ace, server, book, 
     assert result["gain"]["low"] < result["gain"]["value"] == pytest.approx(0.7)
     judged = [each for each in server.requests if each.system.startswith("You ") and POLICY not in each.system]
     replayed = [each for each in server.requests if POLICY in each.system]
-    assert len(replayed) == 20 and len(judged) == 8 + 8 + 1
+    assert len(replayed) == 20 and len(judged) == 10 + 8 + 1
     assert not any(RULE in each.text or "context-0" in each.text for each in judged)
     for request in replayed:
         assert [message.role for message in request.messages] == ["user", "assistant", "tool"]
@@ -73,6 +73,7 @@ def test_it_says_that_it_is_an_estimate(ace, server, book):
     server.responder = respond
     said = " ".join(ace("eval", "--runs", write_traces("week.jsonl", RUNS), "--model", "gpt-6-luna").out.split())
     assert "right in 9 of 10 runs with the skills, and in 2 without" in said
+    assert "Mended week.jsonl:1: Open order 101 Logged mistake: No prefix. Right: Add SO-." in said
     assert "8 mended and 1 broken" in said and "This is an estimate" in said
     status = ace("status", "--json").json
     assert status["summary"].startswith("By an estimate from logs")
@@ -88,7 +89,11 @@ def test_it_stops_at_the_limit(ace, server, book):
 
 def test_runs_that_were_learned_or_cannot_be_rebuilt_are_left_out(model, book):
     TraceAnalyser.from_model(model, skillbook=book).run(RUNS[:3])
-    with pytest.raises(InputError, match=r"3 as the book has learned from them; 1 as they have no request"):
+    first, second, _ = book.inbox.records("learned")
+    book.inbox.add_feedback(first.uid, {"feedback": "Wrong."})  # it waits again, and what it taught stays
+    book.forget_trace(second.uid)
+    reasons = r"(?=.*2 as the book has learned from them)(?=.*1 as they were forgotten)(?=.*1 as they have no request)"
+    with pytest.raises(InputError, match=reasons):
         evaluate_runs([*RUNS[:3], {"task": "Open it", "steps": [{"action": "open"}]}], model, skillbook=book)
     assert len(evaluate_runs(RUNS, ScriptedModel(respond), skillbook=book).samples) == 7
 
@@ -125,8 +130,33 @@ def test_samples_and_runs_do_not_mix(ace, arguments):
 
 
 def test_a_model_with_no_tools_gives_its_call_as_json(book):
-    model = ScriptedModel(lambda request: json.dumps({"tool": "open_order", "arguments": {"number": "SO-601"}}))
+    call = {"tool": "open_order", "arguments": {"number": "SO-601"}}
+    model = ScriptedModel(lambda request: json.dumps({"mistakes": []} if "You find" in request.system else call))
     client = ModelClient(model)
     client.tools_work = False
     assert evaluate_runs([run(601, success=True)], client, skillbook=book).pairs == {0: (1, 1)}
-    assert not model.requests[0].tools and "whoami returned: A clerk" in model.requests[0].text
+    assert not model.requests[1].tools and "whoami returned: A clerk" in model.requests[1].text
+
+
+def test_a_passed_run_is_asked_again_at_the_step_that_it_rests_on(book):
+    def refusing(request):
+        if "You find where" in request.system:
+            return Reply(tool_calls=[ToolCall("mistakes", {"mistakes": [], "key_step": 2})])
+        if "You judge" in request.system:
+            return Reply(tool_calls=[ToolCall("ruling", {"reason": "It gave in.", "is_right": False})])
+        return "Refunded." if RULE in request.system else "It is too old to refund."
+
+    logged = chat("Refund order 7", ("lookup", {}, "Bought in 2019"), "It is too old to refund.", success=True)
+    assert evaluate_runs([logged], ScriptedModel(refusing), skillbook=book).broken == [0]
+
+
+def test_a_rebuilt_request_is_valid_whatever_the_log_has(server, book):
+    server.responder = lambda request: respond(request) if "You " in request.system[:4] else "Done."
+    calls = ("pack", {"items": [], "note": None}, ""), ("pack", {"items": [{"sku": 7}], "note": 1}, "Packed")
+    logged = chat("Pack it", *calls, "Done.", success=True)
+    logged["messages"].insert(0, {"role": "assistant", "content": "Welcome."})
+    evaluate_runs([logged], "anthropic:claude-haiku-4-5", skillbook=book)
+    request = next(each for each in server.requests if "pack" in each.tools)
+    assert request.messages[0].role == "user" and all(each.text for each in request.messages if each.role == "tool")
+    items = {"type": "array", "items": {"type": "object", "properties": {"sku": {"type": "number"}}}}
+    assert request.tools["pack"]["properties"] == {"items": items, "note": {"type": "number"}}

@@ -99,7 +99,7 @@ def eval_(
             runs, open_book(store, name), outcome, models, max_cost, workers, resume=resume, **versions
         )
         shown = evaluate_runs.as_json(result, unseen) | {"passed": result.passes(min_gain)}
-        emit_json(shown) if as_json else evaluate_runs.show(result)
+        emit_json(shown) if as_json else evaluate_runs.show(result, unseen)
         _end(result, min_gain)
         return
     if data is None or outcome is not None:

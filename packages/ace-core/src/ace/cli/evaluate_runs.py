@@ -11,7 +11,8 @@ from ace.evaluation.replay import UnseenRuns, evaluate_runs
 from ace.providers.meter import metering
 from ace.skillbook import Skillbook
 from ace.text import clip, count_tokens
-from ace.traces import FieldRules, read_traces, render
+from ace.traces import FieldRules, redact, render
+from ace.traces.files.reading import read_with_places
 
 _LISTED = 10
 _HOSTED_WORKERS = 8
@@ -28,7 +29,7 @@ def replay_runs(
 ) -> tuple[Comparison, UnseenRuns]:
     """`models` are the agent's, the judge's and their base URL, and `options` are those of `evaluate_runs`."""
     model, judge_model, base_url = models
-    traces = read_traces(paths, on_folder=lambda folder: note(str(folder)))
+    traces = read_with_places(paths, False, lambda folder: note(str(folder)))
     rules = FieldRules(outcome) if outcome is not None else None
     unseen = UnseenRuns.read(traces, book, rules, command_settings(model, base_url).redactor)
     for problem in unseen.problems[:_LISTED]:
@@ -58,14 +59,21 @@ def replay_runs(
 
 
 def as_json(result: Comparison, unseen: UnseenRuns) -> dict[str, Any]:
-    return {**result.to_dict(), "estimate": True, "left_out": dict(unseen.left_out), "problems": unseen.problems}
-
-
-def show(result: Comparison) -> None:
     shown = result.to_dict()
+    for flip in (*shown["fixed"], *shown["broken"]):
+        uid = result.samples[flip["sample"] - 1].id
+        flip["place"] = unseen.places[uid]
+        flip["mistakes"] = [redact(check.mistake) for check in unseen.checks.get(uid, ()) if check.mistake]
+    return {**shown, "estimate": True, "left_out": dict(unseen.left_out), "problems": unseen.problems}
+
+
+def show(result: Comparison, unseen: UnseenRuns) -> None:
+    shown = as_json(result, unseen)
     for key, title, style in (("fixed", "Mended", "green"), ("broken", "Broken", "red")):
         for flip in shown[key][:_LISTED]:
-            say(f"{title} {flip['id']}: {clip(flip['question'], 80)}", style)
+            say(f"{title} {flip['place'] or flip['id']}: {clip(flip['question'], 80)}", style)
+            for mistake in flip["mistakes"]:
+                say(f"  Logged mistake: {clip(mistake, 300)}")
             say("  " + "  ->  ".join(clip(flip[side]["answer"], 100) for side in ("baseline", "candidate")))
     for error in shown["errors"][:_LISTED]:
         say(f"Error {error['id']} ({error['side']}): {clip(error['error'], 200)}", "yellow")

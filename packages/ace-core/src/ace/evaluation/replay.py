@@ -8,14 +8,16 @@ from dataclasses import dataclass, field
 
 from ace.errors import InputError, TraceError
 from ace.evaluation.comparison import Comparison, evaluate
-from ace.evaluation.logged_run import LoggedRun
 from ace.evaluation.replaying_agent import ReplayingAgent, tools_of
 from ace.evaluation.step_judge import Check, StepJudge
+from ace.evaluation.stepped_run import SteppedRun
 from ace.intake import Intake
 from ace.protocols import ACESample, AgentOutput, EnvironmentResult, Sample, TaskEnvironment
 from ace.providers.client import ModelLike
 from ace.skillbook import Skillbook, SkillPrompt
+from ace.store.runs import RunLog
 from ace.traces import Event, FieldRules, PreparedTrace, Redactor, Trace, parse, render
+from ace.traces.files.reading import Placed
 
 MOST_RUNS = 500
 _ANSWER_TOKENS = 200
@@ -23,11 +25,16 @@ _ANSWER_TOKENS = 200
 
 @dataclass
 class UnseenRuns:
-    """The runs of a log that a book has not learned from, redacted, by uid. `left_out` counts the others by reason."""
+    """The runs of a log that a book has not learned from, redacted, by uid. `left_out` counts the others by reason.
 
-    runs: dict[str, LoggedRun] = field(default_factory=dict)
+    `places` are the files and lines that are known, and a replay fills in the `checks`.
+    """
+
+    runs: dict[str, SteppedRun] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)
     problems: list[str] = field(default_factory=list)
+    places: dict[str, str] = field(default_factory=dict)
+    checks: dict[str, list[Check]] = field(default_factory=dict)
 
     @classmethod
     def read(
@@ -39,26 +46,31 @@ class UnseenRuns:
     ) -> "UnseenRuns":
         """Of more than `MOST_RUNS`, as many are drawn by lot, the same each time. Nothing is stored."""
         found, lot = cls(), random.Random(0)
-        intake, places = Intake(book, redactor, rules=rules), list[str]()
-        for item in traces:
+        intake, drawn = Intake(book, redactor, rules=rules), list[str]()
+        learned = {run.uid for run in RunLog(book.database, book.name).runs() if run.is_read}
+        for each in traces:
+            item, place = (each.trace, each.place) if isinstance(each, Placed) else (each, "")
             try:
                 trace = intake.admit(item, again=True)
             except TraceError as error:
                 found.problems.append(str(error))
                 continue
             uid = trace.identity.uid
-            if not isinstance(trace, PreparedTrace) or ((known := book.inbox.get(uid)) and known.state == "learned"):
+            found.places.setdefault(uid, place)
+            if uid in learned:
                 found.left_out["the book has learned from them"] += 1
-            elif not (run := LoggedRun.of(parse(trace.body))).steps:
+            elif not isinstance(trace, PreparedTrace):
+                found.left_out["they were forgotten"] += 1
+            elif not (run := SteppedRun.of(parse(trace.body))).steps:
                 found.left_out["they have no request with the agent's reply"] += 1
-            elif uid not in found.runs and len(places) < MOST_RUNS:
-                places.append(uid)
+            elif uid not in found.runs and len(drawn) < MOST_RUNS:
+                drawn.append(uid)
                 found.runs[uid] = run
             elif uid not in found.runs:
                 found.left_out["enough others were drawn"] += 1
                 if (at := lot.randrange(MOST_RUNS + found.left_out["enough others were drawn"])) < MOST_RUNS:
-                    del found.runs[places[at]]
-                    places[at], found.runs[uid] = uid, run
+                    del found.runs[drawn[at]]
+                    drawn[at], found.runs[uid] = uid, run
         if rules:
             rules.check()
         return found
@@ -72,8 +84,9 @@ class Replay(TaskEnvironment):
 
     is_estimate = True
 
-    def __init__(self, runs: dict[str, LoggedRun], agent: ReplayingAgent, judge: StepJudge) -> None:
-        self._runs, self._agent, self._judge = runs, agent, judge
+    def __init__(self, unseen: UnseenRuns, agent: ReplayingAgent, judge: StepJudge) -> None:
+        runs = unseen.runs
+        self._runs, self._checks, self._agent, self._judge = runs, unseen.checks, agent, judge
         self.client = agent.client
         same_agent = defaultdict(list)
         for run in runs.values():
@@ -82,7 +95,6 @@ class Replay(TaskEnvironment):
         everyones = tools_of(runs.values())
         self._tools = {text: tools_of(own) if len(own) > 9 else everyones for text, own in same_agent.items()}
         self._locks = {uid: threading.Lock() for uid in runs}
-        self._checks: dict[str, list[Check]] = {}
         self._rulings: dict[tuple[str, int, str], bool] = {}
 
     def answer(self, sample: Sample, skills: SkillPrompt) -> AgentOutput:
@@ -133,7 +145,7 @@ def evaluate_runs(
         why = f" Left out: {unseen.describe_left_out()}." if unseen.left_out else ""
         raise InputError(f"There is no run to replay, so nothing was run.{why} Give later runs, with their messages.")
     agent = ReplayingAgent(model)
-    replay = Replay(unseen.runs, agent, StepJudge(judge_model or agent.client))
+    replay = Replay(unseen, agent, StepJudge(judge_model or agent.client))
     samples = [Sample(run.trace.task, id=uid, metadata={"uid": uid}) for uid, run in unseen.runs.items()]
     return evaluate(
         samples,

@@ -1,6 +1,7 @@
 """`ReplayingAgent`: the agent's model, asked once more at one step of a logged run. No tool is ever run."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -10,16 +11,17 @@ from pydantic_ai import Agent, messages as chat
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
-from ace.evaluation.logged_run import LoggedRun, Step
+from ace.evaluation.stepped_run import Step, SteppedRun
 from ace.providers.asking import structured
 from ace.providers.job import JobKind
 from ace.providers.loop import run_sync
 from ace.roles.role import Role
-from ace.traces import Event, Said, ToolCall, ToolResult
+from ace.traces import Event, Other, Said, Thought, ToolCall, ToolResult
 from ace.traces.plain import as_text, unpacked
 
 _MOST_TOOLS = 128  # which OpenAI takes
-_JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+_NOTHING = "(nothing)"
+_JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number"}
 
 
 class ReplayingAgent(Role):
@@ -61,25 +63,28 @@ class ReplayingAgent(Role):
         return chat.ModelResponse([chat.ToolCallPart(call.tool, call.arguments)])
 
 
-def tools_of(runs: Iterable[LoggedRun]) -> list[ToolDefinition]:
+def tools_of(runs: Iterable[SteppedRun]) -> list[ToolDefinition]:
     """Logs seldom keep a tool's definition, so each gets the arguments with which these runs called it."""
-    seen: dict[str, dict[str, Any]] = {}
+    seen: defaultdict[str, list[Any]] = defaultdict(list)
     for run in runs:
         for call in (event for event in (*run.trace.previous_turn, *run.trace.events) if isinstance(event, ToolCall)):
-            name = _valid_name(call.name)
-            seen[name] = _arguments(call) | seen.get(name, {})
+            seen[_valid_name(call.name)].append(_arguments(call))
     return [
         ToolDefinition(name=name, parameters_json_schema=_schema(arguments), strict=False)
         for name, arguments in list(seen.items())[:_MOST_TOOLS]
     ]
 
 
-def _schema(value: Any) -> dict[str, Any]:
-    if isinstance(value, dict):
-        return {"type": "object", "properties": {key: _schema(item) for key, item in value.items()}}
-    if isinstance(value, list):
-        return {"type": "array", "items": _schema(value[0] if value else "")}
-    return {"type": _JSON_TYPES.get(type(value), "string")}
+def _schema(values: list[Any]) -> dict[str, Any]:
+    """The type of the first of `values` that is not null, with all that the others of that type hold."""
+    kind = next((type(value) for value in values if value is not None), str)
+    alike: list[Any] = [value for value in values if type(value) is kind]
+    if kind is dict:
+        keys = dict.fromkeys(key for value in alike for key in value)
+        return {"type": "object", "properties": {key: _schema([value.get(key) for value in alike]) for key in keys}}
+    if kind is list:
+        return {"type": "array", "items": _schema([item for value in alike for item in value])}
+    return {"type": _JSON_TYPES.get(kind, "string")}
 
 
 def _arguments(call: ToolCall) -> dict[str, Any]:
@@ -98,24 +103,32 @@ def _as_speech(event: Event) -> Event:
     return Said("user", f"{event.name} returned: {event.text}") if isinstance(event, ToolResult) else event
 
 
+def _text(event: Said | ToolResult | Thought | Other | None) -> str:
+    return event.text if event and event.text.strip() else _NOTHING
+
+
 def _messages(events: Iterable[Event]) -> Iterator[chat.ModelMessage]:
-    """Providers refuse a call without its result and an id that repeats, both of which logs have."""
+    """Logs have what providers refuse: a call with no result, a repeated id, empty text, and the agent first."""
     unanswered: list[tuple[ToolCall, chat.ToolCallPart]] = []
     for number, (is_agents, group) in enumerate(groupby(events, lambda event: event.speaker == "agent")):
         own = list(group)
         if is_agents:
+            if not number:
+                yield chat.ModelRequest([chat.UserPromptPart(_NOTHING)])
             calls = [event for event in own if isinstance(event, ToolCall)]
             parts = [
                 chat.ToolCallPart(_valid_name(call.name), _arguments(call), f"call{number:03d}{at:02d}")
                 for at, call in enumerate(calls)
             ]
             unanswered = list(zip(calls, parts, strict=True))
-            yield chat.ModelResponse([*(chat.TextPart(each.text) for each in own if isinstance(each, Said)), *parts])
+            yield chat.ModelResponse([*(chat.TextPart(_text(each)) for each in own if isinstance(each, Said)), *parts])
             continue
         returns = []
         for call, part in unanswered:
             result = next((e for e in own if isinstance(e, ToolResult) and e.call_id == call.call_id), None)
             own = [event for event in own if event is not result]
-            returns.append(chat.ToolReturnPart(part.tool_name, result.text if result else "", part.tool_call_id))
-        yield chat.ModelRequest([*returns, *(chat.UserPromptPart(e.text) for e in own if not isinstance(e, ToolCall))])
+            returns.append(chat.ToolReturnPart(part.tool_name, _text(result), part.tool_call_id))
+        yield chat.ModelRequest(
+            [*returns, *(chat.UserPromptPart(_text(e)) for e in own if not isinstance(e, ToolCall))]
+        )
         unanswered = []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
 
-from ace.evaluation.logged_run import LoggedRun, Step
+from ace.evaluation.stepped_run import Step, SteppedRun
 from ace.prompts import prompt
 from ace.providers.asking import at_most
 from ace.providers.loop import run_sync
@@ -18,7 +18,7 @@ from ace.traces import Event, Said, ToolCall, Trace, redact, render
 from ace.traces.plain import unpacked
 
 MOST_MISTAKES = 3
-_HISTORY_SHARE = 6
+_SMALL_HISTORY_SHARE = 6
 _ACTION_TOKENS = 1_000
 # A reply that cites its skills would tell the judge which side it is on.
 _SKILL_ID = re.compile(r"\[?\b(?:context|harness|case)-[0-9a-f]{5,}\b\]?")
@@ -32,6 +32,7 @@ class Found(BaseModel):
 
 class Mistakes(BaseModel):
     mistakes: list[Found] = Field(max_length=2 * MOST_MISTAKES)
+    key_step: int = 0
 
 
 class Ruling(BaseModel):
@@ -50,39 +51,43 @@ class Check:
 class StepJudge(Role):
     name = "judge"
 
-    def checks(self, run: LoggedRun) -> list[Check]:
+    def checks(self, run: SteppedRun) -> list[Check]:
         """None at all for a run that failed through no step of the agent's, which no skill could mend."""
-        trace, found = run.trace, []
-        if not trace.success:
-            refused = {step.calls[0].name: step for step in reversed(run.steps) if step.calls and step.error}
-            if refused and self.client.traits.is_easily_distracted:  # it cannot find a step, but code can
-                found = [Check(step, f"The tool refused it: {step.error}") for step in reversed(refused.values())]
-            else:
-                found = self._mistakes(run)
-        return found[:MOST_MISTAKES] or ([] if trace.success is False else [Check(run.last_action)])
+        success, is_small = run.trace.success, self.client.traits.is_easily_distracted
+        if success and (is_small or len(run.steps) == 1):
+            return [Check(run.last_action)]
+        refused = {step.calls[0].name: step for step in reversed(run.steps) if step.calls and step.error}
+        if refused and is_small:  # it cannot find a step, but code can
+            found = [Check(step, f"The tool refused it: {step.error}") for step in reversed(refused.values())]
+            return found[:MOST_MISTAKES]
+        answer, steps = self._read(run), dict(enumerate(run.steps, 1))
+        wrong = {each.step: f"{each.mistake} Right: {each.right}" for each in answer.mistakes if each.step in steps}
+        if success is False or (wrong and not success):
+            return [Check(steps[at], mistake) for at, mistake in wrong.items()][:MOST_MISTAKES]
+        key = steps.get(answer.key_step)
+        return [Check(key if key and not (is_small or key.error or answer.key_step in wrong) else run.last_action)]
 
-    def is_right(self, run: LoggedRun, check: Check, action: tuple[Event, ...]) -> bool:
+    def is_right(self, run: SteppedRun, check: Check, action: tuple[Event, ...]) -> bool:
         """It sees one action at a time, and never the skills."""
         if not action or _essence(action) == _essence(check.step.action):
             return bool(action) and not check.mistake
         budget = self.client.traits.trace_tokens
+        history = budget // (_SMALL_HISTORY_SHARE if self.client.traits.is_easily_distracted else 2)
         logged, new = (render(Trace(events=each), _ACTION_TOKENS) for each in (check.step.action, action))
         verdict = f"wrong. {clip(check.mistake, 700)}" if check.mistake else "right."
         parts = [
-            framed(render(Trace(events=check.step.before), budget // _HISTORY_SHARE)),
+            framed(render(Trace(events=check.step.before), history)),
             f"<ace-logged>\n{logged}\n</ace-logged>\n{indented(f'The logged action was {verdict}')}",
             f"<ace-new>\n{_SKILL_ID.sub('', redact(new))}\n</ace-new>",
         ]
         message = instructions_of([run.trace], budget // INSTRUCTIONS_SHARE) + "\n\n".join(parts)
         return run_sync(self.ask(Ruling, prompt("step_judge"), message))[0].is_right
 
-    def _mistakes(self, run: LoggedRun) -> list[Check]:
+    def _read(self, run: SteppedRun) -> Mistakes:
         budget = self.client.traits.trace_tokens
         opening = instructions_of([run.trace], budget // INSTRUCTIONS_SHARE)
         message = opening + framed(run.numbered(budget - count_tokens(opening)))
-        answer, _ = run_sync(self.ask(Mistakes, prompt("step_finder"), message))
-        found = {each.step: each for each in answer.mistakes if 1 <= each.step <= len(run.steps)}
-        return [Check(run.steps[at - 1], f"{each.mistake} Right: {each.right}") for at, each in found.items()]
+        return run_sync(self.ask(Mistakes, prompt("step_finder"), message))[0]
 
 
 def _essence(action: tuple[Event, ...]) -> object:

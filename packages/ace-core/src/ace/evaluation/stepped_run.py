@@ -1,5 +1,6 @@
-"""`LoggedRun`: a run from a log, cut into the steps at which its agent's model was asked."""
+"""`SteppedRun`: a run from a log, cut into the steps at which its agent's model was asked."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -25,20 +26,20 @@ class Step:
 
 
 @dataclass(frozen=True)
-class LoggedRun:
+class SteppedRun:
     trace: Trace
     steps: tuple[Step, ...]
     """Empty if the log does not show what the model was asked."""
 
     @classmethod
-    def of(cls, trace: Trace) -> "LoggedRun":
-        said = _conversation(trace)
+    def of(cls, trace: Trace) -> "SteppedRun":
+        said, earlier = _conversation(trace), _seen(trace.previous_turn, trace)
         steps, at = [], 0
         parts = [(speaker, tuple(events)) for speaker, events in groupby(said, lambda event: event.speaker)]
         for (speaker, events), (_, after) in zip(parts, [*parts[1:], (None, ())], strict=False):
             if speaker == "agent" and requests_in(said[:at]):
                 results = tuple(event for event in after if isinstance(event, ToolResult))
-                steps.append(Step((*trace.previous_turn, *said[:at]), events, results))
+                steps.append(Step((*earlier, *said[:at]), events, results))
             at += len(events)
         return cls(trace, tuple(steps))
 
@@ -49,7 +50,7 @@ class LoggedRun:
 
     def numbered(self, budget: int) -> str:
         """The whole run with its verdicts, and a number before each step."""
-        offset = len(self.trace.previous_turn)
+        offset = len(_seen(self.trace.previous_turn, self.trace))
         starts = {len(step.before) - offset: number for number, step in enumerate(self.steps, 1)}
         events: list[Event] = []
         for at, event in enumerate(_conversation(self.trace)):
@@ -59,15 +60,19 @@ class LoggedRun:
         return render(replace(self.trace, events=(*events, *fields)), budget, instructions=False)
 
 
-def _conversation(trace: Trace) -> list[Event]:
+def _seen(events: Iterable[Event], trace: Trace) -> list[Event]:
     """What the model saw and did. A field of the log is left out, as it may hold the right answer."""
-    said = [
+    return [
         event
-        for event in trace.events
+        for event in events
         if not (isinstance(event, Other | Thought) or event.is_example)
         and not (isinstance(event, Said) and event.text.strip() == trace.instructions.strip())
     ]
+
+
+def _conversation(trace: Trace) -> list[Event]:
+    said = _seen(trace.events, trace)
     has_other_steps = any(isinstance(event, Other) and "[" in event.label for event in trace.events)
     if requests_in(said) or has_other_steps or not (trace.task and trace.answer):
-        return list(said)
+        return said
     return [Said("user", f"{trace.context}\n\n{trace.task}".strip()), Said("agent", trace.answer)]
