@@ -1,3 +1,4 @@
+import json
 import os
 import random
 from datetime import timedelta
@@ -10,9 +11,11 @@ from ace import Skillbook
 from ace.evaluation import grouping, recurring_failures
 from ace.evaluation.grouping import Mistake, group
 from ace.traces import parse
+from ace.traces.customers import CustomerDetails
 from ace.traces.impersonal import impersonal
 from tests.evaluation.example import LESSONS, learn
 from tests.evaluation.mistakes import CODING, SHOP
+from tests.support import chat
 
 FAILED = {"question": "Refund my order.", "success": False}
 REFUND = "Refunded the order to a new card instead of the original payment method."
@@ -142,3 +145,46 @@ def test_on_postgresql(ace, postgres_url):
     assert ace("feedback", "req-1", "No.", *store).json["state"] == "waiting"
     assert ace("books", *store).json[0]["traces"]["waiting"] == 1
     assert "postgresql" not in Path(ace("report", *store).json["path"]).read_text()
+
+
+def test_a_mistake_that_lists_several_counts_by_its_first():
+    refund, identity = "Issued the refund to a gift card", "Skipped verification of the caller's identity"
+    texts = [f"{refund}; {identity}", f"{identity}; {refund}", *[refund, identity] * 10]
+    assert sorted(map(sorted, group(list(map(Mistake, texts))))) == [[*range(0, 22, 2)], [*range(1, 22, 2)]]
+
+
+def test_a_skill_from_a_runs_other_mistake_does_not_answer_the_kind():
+    book = Skillbook()
+    learn(book, FAILED, REFUND, LESSONS[0], active=False, held="A stranger said it.")
+    learn(book, FAILED, f"{REFUND} It also wrote in English.", ("A customer writes in French", "Answer in French."))
+    (kind,) = recurring_failures(book).kinds
+    assert [skill.id for skill in kind.skills] == ["context-00001"]
+    assert kind.trend == "No skill for it is served yet."
+
+
+@pytest.mark.parametrize(
+    ("given", "text", "expected"),
+    [
+        (
+            {"first_name": "Mia", "last_name": "Li"},
+            "Billed Mia Li. Li's bag was free.",
+            "Billed [NAME]. [NAME]'s bag was free.",
+        ),
+        (
+            {"full_name": "Bo Wu"},
+            "Bo Wu paid, and Mr. Wu left. Told Bo so.",
+            "[NAME] paid, and Mr. [NAME] left. Told [NAME] so.",
+        ),
+        ({"first_name": "Xi", "last_name": "Ng"}, "Xi Ng paid.", "[NAME] paid."),
+        ({"first_name": "Anh", "last_name": "Do"}, "Do Anh paid. Do not do so.", "[NAME] paid. Do not do so."),
+    ],
+)
+def test_a_name_of_two_letters_is_masked(given, text, expected):
+    assert CustomerDetails([parse(chat("Help.", ("profile", {}, json.dumps(given)), "Done."))]).masked(text) == expected
+
+
+def test_the_first_sentence_says_which_runs_it_counts(ace):
+    book = Skillbook.open()
+    learn(book, FAILED, REFUND)
+    learn(book, {"question": "Hello."})
+    assert "failed 1 of 1 run with an outcome" in ace("status", "--json").json["summary"]

@@ -53,6 +53,7 @@ def show(browser):
     def open_report(book, note=""):
         page.goto("about:blank")
         page.goto(write_report(book, "r.html", note=note).resolve().as_uri())
+        assert "[object " not in page.inner_text("body")
         return page
 
     yield open_report
@@ -161,6 +162,18 @@ def test_inherited_skills_are_given_too(ace, book, show):
         ids_in(page, "#given") == ace("prompt", "--json").json["skill_ids"] == ["base/context-00001", "context-00001"]
     )
     assert "It is inherited" in opened(page, "base/context-00001") and not page.locator("dialog .command").count()
+
+
+def test_a_book_that_only_inherits_is_not_said_to_have_no_skills(book, show):
+    Skillbook.open(name="base").add_skill("context", "A", insight="B")
+    book.inherit("base")
+    evaluate(SAMPLES, lambda sample, skills: "yes" if skills else "no", skillbook=book)
+    assert show(book).inner_text("h1") == "With inherited skills the agent got 15 of 15 right, against 0 without."
+
+
+def test_the_page_has_no_contact_from_a_run(book):
+    learn(book, {**FAILED, "question": "Mail ann@example.com."}, "Wrote to ann@example.com.", LESSONS[0])
+    assert "ann@example.com" not in write_report(book, "r.html").read_text()
 
 
 def test_the_commands_to_copy_work_on_any_store_and_book(ace, show):

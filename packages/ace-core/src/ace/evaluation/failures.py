@@ -3,12 +3,13 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import Any
 
 from ace.evaluation.changes import first_served
+from ace.evaluation.grouping import Mistake, first_clause, group
 from ace.skillbook import Skill, Skillbook
 from ace.skillbook.words import specific_terms
 from ace.store.runs import LoggedRun, RunLog
@@ -19,10 +20,9 @@ from ace.traces.impersonal import GAP, MARK, impersonal, words_in
 _EXAMPLES = 5
 _TITLES_TRIED = 8
 _MISTAKE_CHARS, _TITLE_CHARS = 300, 130
-_SHORTEST_TITLE = 30
 _DETAIL = re.compile(rf"^(?={GAP})|{GAP}|\d+")  # a title that has none reads as a kind, and not as one run
+_ASIDE = re.compile(r" \([^()]*\)")
 _DETAIL_FACTOR = 0.8
-_CLAUSE_END = re.compile(r"[;。]|\. |, (?:and|so|then|\w+ed)\b|$")
 
 
 @dataclass(frozen=True)
@@ -96,15 +96,14 @@ class Failures:
         if not self.runs:
             return "No run has been learned from yet. `ace learn` reads logs."
         if not self.kinds:
-            return f"No mistake recurs in the {plural(self.runs, 'run')} read: {self.once:,} had one."
+            once = f" {self.once:,} happened only once." if self.once else ""
+            return f"No mistake recurs in the {plural(self.runs, 'run')} read.{once}"
         more = f"{plural(self.more_kinds, 'rarer kind')} not shown. " if self.more_kinds else ""
         return more + (f"{plural(self.once, 'other mistake')} happened only once." if self.once else "")
 
 
 def recurring_failures(book: Skillbook, limit: int = 20) -> Failures:
     """The kinds of mistake that at least two runs share, commonest first. No model is asked."""
-    from ace.evaluation.grouping import Mistake, group  # it loads numpy
-
     evidence = _Evidence(book)
     runs = [run for run in evidence.read if evidence.mistake(run)]
     mistakes = [Mistake(evidence.mistake(run), frozenset(evidence.taught[run.uid])) for run in runs]
@@ -143,9 +142,11 @@ class _Evidence:
     def kind(self, members: dict[LoggedRun, float]) -> FailureKind:
         typical = sorted(members, key=lambda run: -members[run])
         teachers = Counter(key for run in typical for key in self.taught[run.uid])
-        skills = [self.skills[key] for key, _ in teachers.most_common(_EXAMPLES)]
+        clauses = (MARK.sub("", first_clause(self.mistake(run))) for run in typical)
+        holders = Counter(term for clause in clauses for term in specific_terms(clause))
+        skills = _answering([self.skills[key] for key, _ in teachers.most_common()], holders)[:_EXAMPLES]
         by_wording = {self.mistake(run): run for run in typical}
-        title = _title([*map(self._impersonal, islice(by_wording.values(), _TITLES_TRIED))], map(self.mistake, typical))
+        title = _title([*map(self._impersonal, islice(by_wording.values(), _TITLES_TRIED))], holders)
         examples = sorted(typical, key=lambda run: (not run.has_body, run.success is not False))[:_EXAMPLES]
         rate, failed = Rate(len(members), len(self.read)), sum(run.success is False for run in members)
         served = {skill.id for skill in skills} & self._served_at.keys()
@@ -162,20 +163,26 @@ class _Evidence:
 
     def _impersonal(self, run: LoggedRun) -> str:
         body = self._book.inbox.body(self._book.inbox.find(run.uid))
-        return impersonal(clip(self.mistake(run), _MISTAKE_CHARS), None if body is None else parse(body), self._public)
+        text = clip(self.mistake(run), _MISTAKE_CHARS)
+        return impersonal(_ASIDE.sub("", text), None if body is None else parse(body), self._public)
 
 
-def _title(wordings: list[str], mistakes: Iterable[str]) -> str:
-    """The opening clauses of one of the `wordings` that say most of what the mistakes share, and least of one run."""
-    holders = Counter(term for text in mistakes for term in specific_terms(MARK.sub("", text)))
+def _shared(text: str, holders: Counter[str]) -> float:
+    """How much `text` says of what a kind's mistakes share. `holders` counts the mistakes that have each term."""
+    terms = specific_terms(text)
+    return sum(max(holders[term] - 1, 0) for term in terms) / math.sqrt(len(terms) or 1)
 
-    def merit(title: str) -> float:
-        words = specific_terms(title)
-        shared = sum(holders[word] - 1 for word in words) / math.sqrt(len(words) or 1)
-        return shared * _DETAIL_FACTOR ** len(_DETAIL.findall(title))
 
-    openings = [text[: end.start()] for text in wordings for end in _CLAUSE_END.finditer(text, _SHORTEST_TITLE)]
-    return max((clip(text, _TITLE_CHARS).rstrip(".") for text in openings), key=merit)
+def _answering(skills: list[Skill], holders: Counter[str]) -> list[Skill]:
+    """Of the skills that a kind's runs taught, those about it: a run also teaches from its other mistakes."""
+    fits = [_shared(skill.text, holders) for skill in skills]
+    return [skill for skill, fit in zip(skills, fits, strict=True) if fit >= max(fits) / 2]
+
+
+def _title(wordings: list[str], holders: Counter[str]) -> str:
+    """The first clause that says most of what the mistakes share, and least of one run."""
+    titles = (clip(first_clause(text), _TITLE_CHARS).rstrip(".") for text in wordings)
+    return max(titles, key=lambda title: _shared(title, holders) * _DETAIL_FACTOR ** len(_DETAIL.findall(title)))
 
 
 def _rate(members: dict[LoggedRun, float], runs: Sequence[LoggedRun]) -> Rate:

@@ -1,12 +1,14 @@
 """Grouping mistakes that have one cause, however they are worded. It makes no request.
 
-Likeness is the cosine of words, and of meanings if the embedding model is on this machine. It is higher for
-runs that taught the same skill. A bounded sample is clustered by average linkage, and each of the rest joins the
-nearest sampled mistake by words, so the time grows in step with the number of mistakes.
+A mistake that lists several counts most by its first, or it would tie their kinds together. Likeness is the cosine of
+words, and of meanings if the embedding model is on this machine. It is higher for runs that taught the same skill. A
+bounded sample is clustered by average linkage, and each of the rest joins the nearest sampled mistake by words, so
+the time grows in step with the number of mistakes.
 """
 
 import logging
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,6 +28,8 @@ _CLOSE_IN_WORDS = 0.3
 _LEAST_WEIGHT = 2.0
 _SAME_SKILL = 0.2
 _UNRELATED = 0.3  # the cosine, under the default model, of different mistakes of one agent
+_SHORTEST_CLAUSE, _LATER_CLAUSES = 30, 0.5
+_CLAUSE_END = re.compile(r"[;。]|\. |, (?:and|so|then|\w+ed)\b|$")
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ def group(mistakes: Sequence[Mistake]) -> list[dict[int, float]]:
     words = _weighted_words(texts)
     count = min(len(mistakes), _SAMPLE)
     sample = [number * len(mistakes) // count for number in range(count)]
-    meanings = _meanings([texts[at] for at in sample])
+    meanings = _meanings([first_clause(texts[at]) for at in sample])
     likeness = _likeness([mistakes[at] for at in sample], [words[at] for at in sample], meanings)
     groups = [
         dict(zip((sample[row] for row in rows), likeness[np.ix_(rows, rows)].mean(axis=1).tolist(), strict=True))
@@ -50,6 +54,11 @@ def group(mistakes: Sequence[Mistake]) -> list[dict[int, float]]:
     ]
     _join_the_rest(groups, words)
     return groups
+
+
+def first_clause(text: str) -> str:
+    end = _CLAUSE_END.search(text, _SHORTEST_CLAUSE)
+    return text[: end.start()] if end else text
 
 
 def _weighted_words(texts: Sequence[str]) -> list[dict[str, float]]:
@@ -60,7 +69,11 @@ def _weighted_words(texts: Sequence[str]) -> list[dict[str, float]]:
     words = [sorted(term for term in specific_terms(text) if term.isalpha()) for text in texts]
     holders = Counter(term for each in words for term in each)
     rarity = {term: math.log(1 + len(texts) / count) if count > 1 else 0 for term, count in holders.items()}
-    return [_unit({term: max(rarity[term], _LEAST_WEIGHT) for term in each}) for each in words]
+    firsts = (specific_terms(first_clause(text)) for text in texts)
+    return [
+        _unit({term: max(rarity[term], _LEAST_WEIGHT) * (1 if term in first else _LATER_CLAUSES) for term in each})
+        for each, first in zip(words, firsts, strict=True)
+    ]
 
 
 def _unit(vector: dict[str, float]) -> dict[str, float]:

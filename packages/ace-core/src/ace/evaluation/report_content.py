@@ -87,7 +87,7 @@ class _Skills:
     def waiting(self) -> Facts:
         held = [skill.id for skill in self._latest.values() if skill.held]
         changed = [key for key in self._pending if key in self._latest]
-        parts = [f"{plural(len(held), 'skill')} held by a check."] if held else []
+        parts = [f"{plural(len(held), 'skill')} held back from agents until you approve."] if held else []
         if self._pending:
             parts.append(
                 f"{plural(len(self._pending), 'change')} since version {self._book.review.approved}, in review."
@@ -246,7 +246,8 @@ def _runs(runs: Runs, failures: Failures, voters: set[str], command: _Commands) 
 
 
 def _teacher(source: InsightSource) -> Facts:
-    return {"id": source.trace_uid, "task": source.sample_question, "mistake": source.error_identification}
+    task, mistake = (without_contacts(text or "") for text in (source.sample_question, source.error_identification))
+    return {"id": source.trace_uid, "task": task, "mistake": mistake}
 
 
 def _version(version: EditedVersion) -> Facts:

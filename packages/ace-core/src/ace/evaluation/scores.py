@@ -23,12 +23,13 @@ class Score:
     points: float
     samples: int
     errors: int
+    inherits: bool
     baseline: "Score | None" = None
     gain: Estimate | None = None
 
     @property
     def label(self) -> str:
-        return f"version {self.version}" if self.version else "no skills"
+        return f"version {self.version}" if self.version else "inherited skills" if self.inherits else "no skills"
 
     @property
     def right(self) -> str:
@@ -74,7 +75,8 @@ def _scores(notes: list[dict[str, Any]]) -> list[Score]:
     baseline = None
     for note in notes:
         points = note["score"]["value"] * note["scored"] if note["score"] else 0
-        counts = (note["at"], note["version"], points, note["scored"] + note["errors"], note["errors"])
+        samples = note["scored"] + note["errors"]
+        counts = (note["at"], note["version"], points, samples, note["errors"], bool(note.get("inherits")))
         if note["source"] != "eval":
             scores.append(Score(*counts))
         elif baseline is None or note.get("side") == "baseline":  # the release kept the sides in order, unnamed

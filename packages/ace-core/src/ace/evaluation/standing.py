@@ -88,13 +88,13 @@ def _headline(book: Skillbook, measured: Lift | None, series: list[Series]) -> s
         rates = measured.with_skills.rate, measured.held_out.rate
         said = f"with skills {rates[0]:.0%} of live runs succeeded, against {rates[1]:.0%} without{doubt}"
     elif True in latest:
-        said = f"by an estimate from logs, {_comparison(book, latest[True])}"
+        said = f"by an estimate from logs, {_comparison(book, latest[True], ' deciding steps')}"
     else:
         said = _unmeasured(book)
     return f"{said[0].upper()}{said[1:]}{_cost(spent(book.database, book.name, purpose='learning'))}."
 
 
-def _comparison(book: Skillbook, score: Score) -> str:
+def _comparison(book: Skillbook, score: Score, of: str = "") -> str:
     baseline = score.baseline
     assert baseline is not None
     is_current = not baseline.version and score.version and not book.diff(score.version, book.review.approved)
@@ -102,7 +102,7 @@ def _comparison(book: Skillbook, score: Score) -> str:
     errors = score.errors + baseline.errors
     doubt = ", which may be chance" if score.gain and score.gain.value and not score.gain.is_clear else ""
     doubt = f", but {plural(errors, 'attempt')} ended in an error" if errors else doubt
-    got = f"{score.right} of {score.samples:,} right, against {baseline.right} {against}"
+    got = f"{score.right} of {score.samples:,}{of} right, against {baseline.right} {against}"
     return f"with {'skills' if is_current else score.label} the agent got {got}{doubt}"
 
 
@@ -112,12 +112,11 @@ def _unmeasured(book: Skillbook) -> str:
     skills = (
         f"is now given {plural(given, 'skill')}, whose effect is not measured yet" if given else "has no skills yet"
     )
-    runs = counts["passed"] + counts["failed"]
-    return (
-        f"the agent failed {counts['failed']:,} of {plural(runs, 'run')} and {skills}"
-        if runs
-        else f"the agent {skills}"
-    )
+    if not (runs := counts["passed"] + counts["failed"]):
+        return f"the agent {skills}"
+    which = " with an outcome" if counts["unknown"] else ""
+    which += f" ({counts['judged']:,} judged by a model)" if counts["judged"] else ""
+    return f"the agent failed {counts['failed']:,} of {plural(runs, 'run')}{which} and {skills}"
 
 
 def _cost(spend: Spend) -> str:

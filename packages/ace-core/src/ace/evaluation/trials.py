@@ -166,6 +166,7 @@ class Trials:
         series = digest([data, fingerprint([*steps, self._environment])[0], agent, judge])[:8]
         note = {"at": now(), "source": source, "name": name, "series": series, **scored.to_dict(), **more}
         note["agent"] = agent or getattr(self._agent, "__name__", type(self._agent).__name__)
+        note["inherits"] = scored.inherits
         note["estimate"] = getattr(self._environment, "is_estimate", False)
         self._book.notes.set(f"{SCORE_NOTES}{note['at']}/{scored.version}", note)
 

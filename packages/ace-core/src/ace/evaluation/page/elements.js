@@ -23,7 +23,7 @@ function el(name, className, ...children) {
 }
 
 function add(node, ...children) {
-  node.append(...children.flat().filter(Boolean));
+  node.append(...children.flat(Infinity).filter(Boolean));
   return node;
 }
 

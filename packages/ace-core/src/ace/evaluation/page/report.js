@@ -14,7 +14,8 @@ function showFailures() {
       el("span", "share", meter(kind.count / kinds[0].count), el("span", "soft", kind.rate)));
   add($("#failures"),
     data.run_count && soft(`The agent: ${data.agent}.${kinds.length ? " Its commonest mistakes:" : ""}`),
-    list(kinds, row), soft(rest), part("Notes for the developer", skillList(notes, 3)));
+    list(kinds, row), soft(kinds.length ? `Each title is in one run's words, with … for a name, id or amount. ${rest}` : rest),
+    part("Notes for the developer", skillList(notes, 3)));
 }
 
 function showSummary() {
