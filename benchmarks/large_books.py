@@ -53,13 +53,13 @@ def vector(text):
     return total / (total @ total) ** 0.5
 
 
-def milliseconds(action, inputs=(None,)):
+def milliseconds(action, inputs=(None,), clock=time.perf_counter):
     """The median time of `action` on each input."""
     times = []
     for each in inputs:
-        start = time.perf_counter()
+        start = clock()
         action(each)
-        times.append((time.perf_counter() - start) * 1e3)
+        times.append((clock() - start) * 1e3)
     return median(times)
 
 
@@ -100,7 +100,7 @@ def our_figures(size):
     book, embedder = our_book(size), ReadyVectors()
     detector = SimilarityDetector(DeduplicationConfig(similarity_threshold=0.85), embedder=embedder)
     detector.ensure_embeddings(book)
-    with patch("ace.skillbook.snapshot.default_embedder", lambda: embedder):
+    with patch("ace.skillbook.index.default_embedder", lambda: embedder):
         figures = {"prompt": len(book.as_prompt(*requests(1)))}
         figures["search"] = milliseconds(book.search, requests(50))
     figures["finding duplicates"] = milliseconds(lambda _: checked(detector.detect_similar_pairs(book), size))
@@ -129,7 +129,7 @@ def warm_prompt(book, *, has_cases):
         raise RuntimeError("The embedding model cannot be had.")
     if bool(book.as_prompt(*requests(1)).cases) != has_cases:
         raise RuntimeError("The prompt's cases are not those of the book.")
-    return milliseconds(book.as_prompt, requests(100))
+    return milliseconds(book.as_prompt, requests(100), time.thread_time)
 
 
 def our_injection(size):
@@ -203,9 +203,14 @@ def _in_process(python, probe, *numbers):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def _unit(case):
+    if case.startswith("as_prompt"):
+        return "CPU ms"
+    return "characters" if case == "prompt" else "MB" if "memory" in case else "ms"
+
+
 def _rows(where, ours, peers):
-    units = {case: "characters" if case == "prompt" else "MB" if "memory" in case else "ms" for case in ours}
-    return [{"case": f"{c}, {where}", "unit": units[c], "ace": ours[c], "peer": peers.get(c)} for c in ours]
+    return [{"case": f"{c}, {where}", "unit": _unit(c), "ace": ours[c], "peer": peers.get(c)} for c in ours]
 
 
 def measure(peer_python: str, full: bool = False) -> list[dict]:

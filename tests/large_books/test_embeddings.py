@@ -10,8 +10,10 @@ from sqlalchemy import select
 from ace import DeduplicationConfig, SimilarityDetector, Skillbook
 from ace.embeddings import default_embedder
 from ace.providers import metering
+from ace.skillbook.cases import Case
+from ace.skillbook.draft import Draft
 from ace.store.tables import vectors
-from tests.large_books.kit import HashedWords, add, fill, twins
+from tests.large_books.kit import HashedWords, add, fill, source, twins
 from tests.support import run_python
 
 
@@ -50,6 +52,18 @@ def test_as_prompt_neither_waits_for_a_model_nor_downloads_one(book, embedder):
     book.snapshot().catch_up()
     book.as_prompt("thing9", 100)
     assert embedder.texts[-1] == "thing9"
+
+
+def test_a_task_is_embedded_once_for_all_layers_and_cases(book, embedder):
+    ids = fill(book, 100)
+    tenant = Skillbook(book.database, "north")
+    tenant.inherit(book)
+    fill(tenant, 1)
+    Draft(tenant).commit(cases=[Case("case-1", "Where is thing9?", "In place9", "", source("run"))])
+    tenant.for_agents().snapshot().catch_up()
+    prompt = tenant.as_prompt("Where is thing9 now?", 300)
+    assert {f"{book.name}/{ids[9]}", "case-1"} <= set(prompt.skill_ids)
+    assert embedder.texts.count("Where is thing9 now?") == 1
 
 
 def test_a_model_that_fails_is_reported_once_and_words_take_over(book, embedder, caplog):

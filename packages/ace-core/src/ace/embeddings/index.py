@@ -42,7 +42,8 @@ class VectorIndex:
         found = []
         asked, matrix = np.asarray(queries), self._matrix[: len(self._keys)]
         # An agent waits for a single query, and on a busy machine the threads of BLAS cost more than they save.
-        for scores in np.einsum("qd,kd->qk", asked, matrix) if len(asked) == 1 else asked @ matrix.T:
+        # Row by row, it uses none.
+        for scores in (matrix[:, None] @ asked[0]).T if len(asked) == 1 else asked @ matrix.T:
             rows = best_rows(scores, limit, max(least, 1e-6))
             found.append(dict(zip([self._keys[row] for row in rows], scores[rows].tolist(), strict=True)))
         return found

@@ -42,9 +42,11 @@ def _cases(book: Snapshot, task: str, room: int, exclude: Collection[str]) -> di
             # A context that no other sample had is part of the question, and the answer means nothing without it.
             stands_alone = case.keywords[0] == CASE or book.case_contexts[case.keywords[0]] > 1
         line = case_line(case)
-        if stands_alone and len(lines) < _MOST_CASES and (tokens := count_tokens(line + "\n")) <= room:
+        if stands_alone and (tokens := count_tokens(line + "\n")) <= room:
             lines[case_id] = line
             room -= tokens
+            if len(lines) == _MOST_CASES:
+                break
     return dict(reversed(lines.items()))
 
 

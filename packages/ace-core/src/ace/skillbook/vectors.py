@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,12 @@ def digest(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=12).hexdigest()
 
 
+@lru_cache(maxsize=64)
+def _query_vector(embed: Embed, query: str) -> Vectors:
+    """One prompt searches the skills of each layer and the cases, and an agent asks again at each turn of a task."""
+    return embed([query])
+
+
 class SkillVectors:
     """The vectors of a book's skills under one model.
 
@@ -52,7 +59,6 @@ class SkillVectors:
         self._embed: Embed = embedder.embed
         self._download = False
         self._retry_at = {False: 0.0, True: 0.0}  # without and with leave to download
-        self._last_query: tuple[str, Vectors] | None = None
 
     def put(self, skill_id: str, text: str | None) -> None:
         """None removes the entry."""
@@ -85,10 +91,9 @@ class SkillVectors:
         """Ids and cosines, best first."""
         if self._index is None or not query.strip():
             return {}
-        if (last := self._last_query) is None or last[0] != query:  # an agent asks again at each turn of a task
-            last = self._last_query = (query, self._embed([query]))
+        vector = _query_vector(self._embed, query)
         with self._changed:
-            return self._index.nearest(last[1], limit, least)[0]
+            return self._index.nearest(vector, limit, least)[0]
 
     def neighbours(self, skill_ids: Sequence[str], limit: int, least: float) -> dict[str, dict[str, float]]:
         """The nearest skills, itself among them, of each of these that has a vector."""
