@@ -102,7 +102,7 @@ def our_figures(size):
     detector.ensure_embeddings(book)
     with patch("ace.skillbook.index.default_embedder", lambda: embedder):
         figures = {"prompt": len(book.as_prompt(*requests(1)))}
-        figures["search"] = milliseconds(book.search, requests(50))
+        figures["search"] = milliseconds(book.search, requests(50), time.process_time)
     figures["finding duplicates"] = milliseconds(lambda _: checked(detector.detect_similar_pairs(book), size))
     tracemalloc.start()
     detector.detect_similar_pairs(book)
@@ -161,7 +161,7 @@ def peer_figures(size, pairs_up_to):
     figures = {"prompt": len(book.as_prompt())}
     figures["one commit"] = milliseconds(commit, skill_texts(3))  # before it has vectors to write
     detector.ensure_embeddings(book)
-    figures["search"] = milliseconds(partial(retrieve_top_k, book, detector=detector), requests(3))
+    figures["search"] = milliseconds(partial(retrieve_top_k, book, detector=detector), requests(3), time.process_time)
     if size <= pairs_up_to:
         figures["finding duplicates"] = milliseconds(lambda _: checked(detector.detect_similar_pairs(book), size))
     return figures
@@ -204,7 +204,7 @@ def _in_process(python, probe, *numbers):
 
 
 def _unit(case):
-    if case.startswith("as_prompt"):
+    if case.startswith(("as_prompt", "search")):
         return "CPU ms"
     return "characters" if case == "prompt" else "MB" if "memory" in case else "ms"
 
