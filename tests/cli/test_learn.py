@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from ace import Skillbook
+from ace.steps.tail import DEFAULT_CONCURRENCY
 from ace.testing import ModelServer, Reply, learning_responder
 from tests.support import answering, assert_learned_once, run_python, trace, write_traces
 
@@ -67,10 +68,8 @@ def test_a_wrong_key_stops_at_once_and_the_traces_wait(ace):
     with ModelServer(learning_responder, api_key="the-right-key") as strict:
         os.environ.update({**strict.env, "OPENAI_API_KEY": "the-wrong-key"})
         result = ace("learn", write_traces("t.jsonl", traces), "--json", status=1)
-        assert (result.json["waiting"], result.json["failed"]) == (
-            100,
-            0,
-        ) and strict.request_count <= 16 + 1  # probe
+        assert (result.json["waiting"], result.json["failed"]) == (100, 0)
+        assert strict.request_count <= DEFAULT_CONCURRENCY + 1  # and the probe
         assert result.err.count("refused the key") == 1 and "refused the key" in ace("status").out
         os.environ["OPENAI_API_KEY"] = "the-right-key"
         ace("learn")

@@ -55,7 +55,7 @@ def test_an_edited_key_insight_wins_over_the_lessons_that_it_came_from():
 
 
 @pytest.mark.parametrize("store", ["store.db", "postgres"])
-def test_lessons_and_mistakes_are_stored_with_their_run_and_go_with_its_body(store, request, monkeypatch):
+def test_lessons_go_with_their_runs_body_and_only_the_mistake_stays(store, request, monkeypatch):
     book = Skillbook.open(request.getfixturevalue("postgres_url") if store == "postgres" else store)
     analyser = TraceAnalyser.from_model(reflecting(LESSONS), skillbook=book)
     analyser.run([trace(1), trace(2)])
@@ -74,7 +74,8 @@ def test_lessons_and_mistakes_are_stored_with_their_run_and_go_with_its_body(sto
     assert not book.lessons.of(first) and book.lessons.of(second)
     monkeypatch.setattr("ace.store.inbox.KEEP_BODIES", timedelta(0))
     analyser.run([trace(3)])
-    assert book.inbox.body(second) is None and not book.lessons.of(second)
+    assert book.inbox.body(second) is None
+    assert [(each.mistake, each.step, each.lessons) for each in book.lessons.of(second)] == [("It guessed.", "", ())]
 
 
 @pytest.mark.parametrize("issue", ["Converting CSV → JSON files", "Turning CSV → JSON → YAML"])
