@@ -35,7 +35,8 @@ def respond(request):
         reply.tool_calls[0].arguments.update(lessons=found, mistake="Misstated the shop's terms." if found else "")
         return reply
     if "You find where" in request.system:
-        return calling("mistakes", mistakes=[{"step": 1, "mistake": "Gave 14 days.", "right": "Give 30 days."}])
+        mistake = {"step": 1, "mistake": "Refused the return.", "right": "Accept it."}
+        return calling("mistakes", mistakes=[mistake] if "after 20 days" in request.text else [], key_step=1)
     if "You judge one next action" in request.system:
         return calling("ruling", reason="By rule.", is_right="Yes" in request.text.partition("<ace-new>")[2])
     if role_of(request) == "agent":
