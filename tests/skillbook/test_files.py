@@ -39,7 +39,7 @@ def test_places_in_a_run_survive_the_store_and_an_export(ace):
     source = {"sample_id": "s1", "trace_refs": [{**place, "span_ids": [], "json_path": None}]}
     Path("old.json").write_text(json.dumps({"skills": {"git-00001": {"content": "Do not force", "sources": [source]}}}))
     ace("import", "old.json")
-    assert "step indices [2, 3], text excerpt git push -f" in ace("skills", "show", "git-00001").out
+    assert ": git push -f\n  Where: step indices [2, 3]" in ace("skills", "show", "git-00001").out
     exported = Skillbook.loads(ace("export", "-").out)
     assert exported.get_skill("git-00001").occurrences[0].trace_refs == (TraceReference(**place),)
 

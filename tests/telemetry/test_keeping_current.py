@@ -128,3 +128,8 @@ def test_a_forgotten_run_does_not_come_back_with_an_export_or_a_score(ace, learn
     ace("forget", stored()["Please refund order 1001."][0].identity.trace_id, "--yes")
     learn(sample("langsmith"))
     assert len(stored()) == 3 and "Please refund" not in json.dumps([body for _, body in stored().values()])
+
+
+def test_a_dry_run_shows_scores_and_whose_comment_it_is(ace):
+    shown = ace("learn", sample("logfire"), "--dry-run", "--model", "gpt-6-luna").out
+    assert f"Scores: user_feedback = 0\n  End user's comment: {COMMENT}" in shown

@@ -87,7 +87,7 @@ def build_app() -> typer.Typer:
         app.command(command.__name__.rstrip("_"))(command)
     app.add_typer(skills.app, name="skills")
     app.add_typer(traces.app, name="traces")
-    for entry in entry_points(group="ace.commands"):
+    for entry in sorted(entry_points(group="ace.commands"), key=lambda entry: entry.name):
         try:
             app.add_typer(entry.load(), name=entry.name)
         except ImportError as error:

@@ -38,6 +38,8 @@ def replay_runs(
         note(f"Runs left out: {unseen.describe_left_out()}.")
     agent = command_roles(model, base_url).agent
     judge = command_roles(judge_model, base_url).agent if judge_model else agent
+    if judge.client.traits.is_easily_distracted:
+        note("The local model passes many wrong replies. Name a stronger judge with --judge-model.", "yellow")
     sizes = [count_tokens(render(run.trace)) for run in unseen.runs.values()]
     count, skills = len(sizes), count_tokens(book.as_prompt())
     expected = estimate(agent, 2 * count, 2 * sum(sizes) + skills * count, 300 * count)

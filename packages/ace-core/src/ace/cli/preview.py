@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from ace.cli.common import plural, say
 from ace.text import clip, printable, uncoloured
 from ace.traces import Json, Other, parse, steps
+from ace.traces.model import SCORER, SCORES, USER_FEEDBACK, USERS_COMMENT
 
 RUNS_SHOWN = 3
 _STEPS_AT_EACH_END = 4
 _WIDTH = 110
+_REMARKS = {SCORES: SCORES, USER_FEEDBACK: USERS_COMMENT, USERS_COMMENT: USERS_COMMENT, SCORER: SCORER}
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class RunPreview:
     success: bool | None
     feedback: str | None
     ground_truth: str | None
+    remarks: dict[str, str]
+    """Scores, and what was said of it by others than the owner."""
 
     def print(self) -> None:
         counts = ", ".join(plural(count, kind) for kind, count in self.counts.items())
@@ -35,7 +39,10 @@ class RunPreview:
         for step in self.steps:
             say(f"    {step}")
         say(f"  Outcome: {'not given' if self.success is None else 'success' if self.success else 'failure'}")
-        say(f"  Feedback: {self.feedback or '(none)'}")
+        if self.feedback or not self.remarks:
+            say(f"  Feedback: {self.feedback or '(none)'}")
+        for label, text in self.remarks.items():
+            say(f"  {label.capitalize()}: {text}")
         if self.ground_truth:
             say(f"  Ground truth: {self.ground_truth}")
         say("")
@@ -55,7 +62,11 @@ def preview(uid: str, body: Json) -> RunPreview:
     if (hidden := len(lines) - 2 * _STEPS_AT_EACH_END) > 1:
         lines[_STEPS_AT_EACH_END:-_STEPS_AT_EACH_END] = [f"… {hidden:,} more"]
     feedback, truth = (_line(text) if text else None for text in (run.feedback, run.ground_truth))
-    return RunPreview(_line(uid), _line(run.task), list(map(_line, lines)), dict(counts), run.success, feedback, truth)
+    said = (event for event in run.events if isinstance(event, Other) and event.label in _REMARKS)
+    remarks = {_REMARKS[event.label]: _line(event.text) for event in said}
+    return RunPreview(
+        _line(uid), _line(run.task), list(map(_line, lines)), dict(counts), run.success, feedback, truth, remarks
+    )
 
 
 def _line(text: str) -> str:

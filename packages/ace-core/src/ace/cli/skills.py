@@ -137,7 +137,11 @@ def show(
             if text:
                 say(f"  {label}: {text}")
         for place in source.trace_refs:
-            say("  Where: " + ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in place.to_dict().items()))
+            rest = place.to_dict()
+            if quote := rest.pop("text_excerpt", None):
+                say(f"  Quote, from {rest.pop('excerpt_location', 'the run')}: {quote}")
+            if rest:
+                say("  Where: " + ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in rest.items()))
     if count > len(skill.occurrences):
         say(f"\nThese are the first and the latest of {count:,} runs. --all lists every one.")
 

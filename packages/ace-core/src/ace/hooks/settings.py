@@ -136,7 +136,7 @@ def _has_known_layout(values: object) -> bool:
 
 def installed_in(checkouts: list[Path]) -> Iterator[HookSettings]:
     """The settings that have ACE's hooks, of every host that ACE knows."""
-    for entry in entry_points(group="ace.hosts"):
+    for entry in sorted(entry_points(group="ace.hosts"), key=lambda entry: entry.name):
         for checkout in checkouts:
             with suppress(ConfigError):  # the host does not run those either
                 if (settings := HookSettings(entry.load(), checkout)).installation():

@@ -23,7 +23,7 @@ CONVERSATION, USER = "ace.conversation", "ace.user"
 """Where a run of any shape names these, so that nothing need be guessed. They are never shown to a model."""
 SCORES, COMMENTS, SPANS = "scores", "comments", "ace.spans"
 """Where a run from telemetry has its scores, what was said of it by each kind of author, and its spans' ids."""
-SCORER = "scorer's comment"
+USERS_COMMENT, SCORER = "end user's comment", "scorer's comment"
 PREVIOUS_TURN = "ace.previous_turn"
 """Where a run has the turn before it, as chat messages or stored events."""
 

@@ -13,6 +13,7 @@ from ace.traces.model import (
     STORED,
     USER,
     USER_FEEDBACK,
+    USERS_COMMENT,
     Event,
     Other,
     Rank,
@@ -53,7 +54,7 @@ def _judged(stored: dict[str, Any]) -> dict[str, Any]:
     )
     shown: list[tuple[str, str | None, Speaker]] = [
         (SCORES, scores, "host"),
-        ("end user's comment", comments.get("user"), "user"),
+        (USERS_COMMENT, comments.get("user"), "user"),
         (SCORER, comments.get("model"), "tool"),
     ]
     events = (Other(label, text, speaker, rank=Rank.ESSENTIAL) for label, text, speaker in shown if text)
