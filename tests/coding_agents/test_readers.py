@@ -147,6 +147,11 @@ def test_older_versions_of_codex(tmp_path, version):
     assert speakers(first, "Open tabs") == {"host"} and "Round down" not in render(first)
 
 
+def test_a_correction_that_ends_a_rollout_with_no_events_reaches_its_turn(tmp_path):
+    lines = [said("user", REQUEST), said("assistant", "Done."), said("user", CORRECTION)]
+    assert CORRECTION in runs(append(tmp_path / "s.jsonl", lines))[0].feedback
+
+
 def test_codex_in_mid_turn(tmp_path):
     start = [
         event("task_started", turn_id="1"),

@@ -114,7 +114,7 @@ class _Session(Session):
         if kind == "compacted" and self._said.strip() in str(payload.get("message")):
             self._said = ""
         elif kind != "token_usage_record" and payload.get("type") != "token_count":
-            self.close()
+            self._settle()
         if kind == "event_msg":
             self._add_event(payload)
         elif kind == "response_item" or "payload" not in record:
@@ -123,6 +123,11 @@ class _Session(Session):
             self.given = []
 
     def close(self) -> None:
+        self._settle()
+        if self.turn:  # its last message may correct this turn
+            self._confirm()
+
+    def _settle(self) -> None:
         if self._said:
             self._acting().say(self._said)
             self._said = ""
@@ -183,10 +188,13 @@ class _Session(Session):
         self.hear(turn_id or fallback, *request_in(parts), mid_turn=self._is_running and not self._task)
         self._task, self._ignores_event = None, True
 
-    def _acting(self) -> Turn:
+    def _confirm(self) -> None:
         if self._unconfirmed:  # this file has no events
             (parts, self.offset), self._unconfirmed = self._unconfirmed, None
             self._hear(parts)
+
+    def _acting(self) -> Turn:
+        self._confirm()
         self._ignores_event = False
         if self._task and self._is_mid_file and not self.turn:  # a step of the turn before where this reading began
             return Turn(self.source, "", "")
