@@ -155,11 +155,13 @@ class LearnJob:
                     note(result.problems[-1], "red")
                 continue
             uid = trace.identity.uid
-            result.skipped += uid in given and not isinstance(item, LateScores)
+            is_late = isinstance(item, LateScores)
+            result.skipped += uid in given and not is_late
             if self.dry_run and uid not in given:
-                late = trace.body if isinstance(trace, PreparedTrace) else None
-                if shown := late if isinstance(item, LateScores) else item:
-                    self._show(uid, shown, intake.redactor, result)
+                if not is_late:
+                    self._show(uid, item, intake.redactor, result)
+                elif isinstance(trace, PreparedTrace):  # the stored run, with its new scores
+                    self._show(uid, trace.body, intake.redactor, result)
             score_names.update(_score_names(item))
             if isinstance(trace, PreparedTrace):
                 if place and not trace.identity.display_name:
@@ -168,17 +170,20 @@ class LearnJob:
                 pickle.dump((trace, given[uid]), spool)
             else:
                 given[uid] = trace.tokens
-        if result.unmatched_scores:
+        self._note_scores(result.unmatched_scores, score_names if due else set())
+        result.failed = len(result.problems)
+        return given, due
+
+    def _note_scores(self, unmatched: int, score_names: set[str]) -> None:
+        if unmatched:
             note(
-                f"Scores name {plural(result.unmatched_scores, 'run')} that neither these files nor the book has. "
+                f"Scores name {plural(unmatched, 'run')} that neither these files nor the book has. "
                 "Give the scores together with their spans, or after them.",
                 "yellow",
             )
-        if score_names and due and not (self.rules and self.rules.has_judged):
+        if score_names and not (self.rules and self.rules.has_judged):
             names = sorted(score_names)[:_SCORES_NAMED]
             note(f"No score is taken as the outcome. Name one of {', '.join(names)}, as in --outcome '{names[0]}>=1'.")
-        result.failed = len(result.problems)
-        return given, due
 
     def _show(self, uid: str, trace: object, redactor: Redactor | None, result: LearnResult) -> None:
         if len(result.runs) < RUNS_SHOWN:

@@ -96,11 +96,9 @@ class Comparison:
         }
 
 
-class EvaluationOptions(TypedDict, total=False):
-    """The keywords of `evaluate`."""
+class ComparingOptions(TypedDict, total=False):
+    """The keywords that `evaluate` and `evaluate_runs` share."""
 
-    skillbook: Skillbook | None
-    scorer: Scorer | None
     baseline: int
     version: int | None
     workers: int
@@ -108,6 +106,13 @@ class EvaluationOptions(TypedDict, total=False):
     resume: bool | None
     name: str | None
     on_progress: Callable[[], object] | None
+
+
+class EvaluationOptions(ComparingOptions, total=False):
+    """The keywords of `evaluate`."""
+
+    skillbook: Skillbook | None
+    scorer: Scorer | None
 
 
 def evaluate(

@@ -3,11 +3,12 @@
 import random
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Unpack
 
 from ace.errors import InputError, TraceError
-from ace.evaluation.comparison import Comparison, evaluate
+from ace.evaluation.comparison import ComparingOptions, Comparison, evaluate
 from ace.evaluation.replaying_agent import ReplayingAgent, tools_of
 from ace.evaluation.step_judge import Check, StepJudge
 from ace.evaluation.stepped_run import SteppedRun
@@ -128,13 +129,7 @@ def evaluate_runs(
     *,
     skillbook: Skillbook,
     judge_model: ModelLike | None = None,
-    baseline: int = 0,
-    version: int | None = None,
-    workers: int = 1,
-    max_cost: float | None = None,
-    resume: bool | None = None,
-    name: str | None = None,
-    on_progress: Callable[[], object] | None = None,
+    **options: Unpack[ComparingOptions],
 ) -> Comparison:
     """Estimate the gain from skills on logged runs that the book has not learned from. No tool is run.
 
@@ -147,16 +142,4 @@ def evaluate_runs(
     agent = ReplayingAgent(model)
     replay = Replay(unseen, agent, StepJudge(judge_model or agent.client))
     samples = [Sample(run.trace.task, id=uid, metadata={"uid": uid}) for uid, run in unseen.runs.items()]
-    return evaluate(
-        samples,
-        replay.answer,
-        skillbook=skillbook,
-        scorer=replay,
-        baseline=baseline,
-        version=version,
-        workers=workers,
-        max_cost=max_cost,
-        resume=resume,
-        name=name,
-        on_progress=on_progress,
-    )
+    return evaluate(samples, replay.answer, skillbook=skillbook, scorer=replay, **options)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from ace.errors import InputError, UnknownIdError
 from ace.skillbook.book import Skillbook
 from ace.skillbook.importing import BookFile
-from ace.skillbook.skill import Skill
+from ace.skillbook.skill import CASE, Skill
 from ace.skillbook.transfer import Transfer, take
 
 
@@ -36,7 +36,7 @@ def promote(
     for skill_id in skill_ids:
         if skill_id not in entries or not entries[skill_id].active:
             raise UnknownIdError(f"Book {source.name} has no approved skill {skill_id}. Nothing was changed.")
-    offered = [skill for skill in entries.values() if cases or skill.section != "case"]
+    offered = [skill for skill in entries.values() if cases or skill.section != CASE]
     chosen = [entries[key] for key in dict.fromkeys(skill_ids)] or [skill for skill in offered if skill.active]
     with target.committing(dry_run=dry_run) as commit:
         served = {skill.uid for skill in commit.all_skills() if skill.active} if prune else set()

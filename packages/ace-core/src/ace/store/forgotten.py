@@ -8,7 +8,7 @@ from sqlalchemy import Connection, exists, select, update
 
 from ace.identity import key_of
 from ace.store.database import Database
-from ace.store.tables import bodies, forgotten
+from ace.store.tables import bodies, body_text, forgotten
 
 _DIGESTS_A_QUERY = 5_000
 
@@ -40,7 +40,7 @@ def forget_as_previous(database: Database, connection: Connection, book: str, ta
         body = json.loads(connection.execute(select(bodies.c.body).filter_by(book=book, uid=uid)).scalar_one())
         if _previous_digest(body) in digests:
             del body[PREVIOUS_TURN]
-            text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
+            text = body_text(body)
             connection.execute(update(bodies).filter_by(book=book, uid=uid).values(body=text))
 
 

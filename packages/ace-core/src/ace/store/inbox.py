@@ -30,7 +30,7 @@ from ace.store.forgotten import forget_as_previous, remember
 from ace.store.lessons import keep_only_mistakes
 from ace.store.overview import pause_cause, trace_counts
 from ace.store.span_names import name_spans
-from ace.store.tables import bodies, lessons, span_names, traces
+from ace.store.tables import bodies, body_text, lessons, span_names, traces
 from ace.store.trace_record import Incoming, TraceRecord, TraceState, record_from
 from ace.text import count_tokens
 
@@ -106,7 +106,7 @@ class Inbox:
             from ace.traces.revisions import with_news  # again, as it may have been added to since it was read
 
             body = with_news(json.loads(stored), body) or json.loads(stored)
-        text = json.dumps(body, ensure_ascii=False, separators=(",", ":")) if keep_body else ""
+        text = body_text(body) if keep_body else ""
         values = {
             "display_name": identity.display_name,
             "digest": trace.digest,
@@ -171,7 +171,7 @@ class Inbox:
         key = {"book": self._book, "uid": uid}
         with self._db.write(self._book) as connection:
             if row := connection.execute(select(bodies).filter_by(**key)).first():
-                text = json.dumps(edit(json.loads(row.body)), ensure_ascii=False, separators=(",", ":"))
+                text = body_text(edit(json.loads(row.body)))
                 feedback = [edit(later) for later in row.feedback]
                 connection.execute(update(bodies).filter_by(**key).values(body=text, feedback=feedback))
                 entry = {"task": task, "success": success, "tokens": count_tokens(text)}

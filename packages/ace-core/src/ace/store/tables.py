@@ -35,6 +35,11 @@ JSON = sa.JSON(none_as_null=True).with_variant(_PostgresJSON(), "postgresql")
 Integer = sa.Integer().with_variant(sa.BigInteger(), "postgresql")
 
 
+def body_text(body: Any) -> str:
+    """A trace as `bodies` holds it."""
+    return json.dumps(body, ensure_ascii=False, separators=(",", ":"))
+
+
 metadata = MetaData()
 
 migrations = Table("ace_migrations", metadata, Column("number", Integer, primary_key=True, autoincrement=False))

@@ -10,6 +10,7 @@ from functools import reduce
 from ace.errors import InputError
 from ace.traces.formats.names import column_name
 from ace.traces.model import BATCH, EARLIER, LOGGED_SUCCESS, SCORES, STORED
+from ace.traces.parsing import marked
 from ace.traces.plain import Json, as_text, decoded, is_empty
 
 _CONDITION = re.compile(r"\s*([^<>=!]*[^<>=!\s])\s*(?:(<=|>=|==|!=|<|>|=)\s*([^<>=\s].*?))?\s*")
@@ -65,7 +66,7 @@ class FieldRules:
         outcome: dict[str, Json] = {"success": success}
         if _steps(self._field) == ["success"] and self._success(as_text(success)) is not success:
             outcome[LOGGED_SUCCESS] = logged  # or the rule would next be applied to its own result
-        return (trace if isinstance(trace, dict) else {"trace": trace}) | outcome
+        return marked(trace, outcome)
 
     def check(self) -> None:
         """Raises `InputError` if a rule held for none of the runs so far, as when its field is misspelled."""
