@@ -2,6 +2,7 @@
 
 import atexit
 import concurrent.futures.thread
+import importlib
 import logging
 import os
 import sys
@@ -21,6 +22,13 @@ _watched: weakref.WeakSet[Rebuilds] = weakref.WeakSet()
 
 # Held around slow imports on ACE's own threads: a child forked in mid-import would wait for that import for ever.
 importing = threading.Lock()
+
+
+def import_what_the_host_peeks_at() -> None:
+    """`openai` reads `httpx` out of `sys.modules`, and fails a request while a thread of ours is half through it."""
+    if "openai" in sys.modules:
+        with suppress(ImportError):
+            importlib.import_module("httpx")
 
 
 def reset_now_and_after_fork(owner: Rebuilds) -> None:

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self, TypeVar, Unpack
 from ace.background import Chore, Workers
 from ace.errors import InputError, StoreError
 from ace.observability import run_span
-from ace.process import finish_at_exit
+from ace.process import finish_at_exit, import_what_the_host_peeks_at
 from ace.protocols import ACEStepContext, ReflectorLike, SkillManagerLike
 from ace.providers.meter import metering
 from ace.providers.settings import ModelChoice
@@ -86,6 +86,7 @@ class ACERunner:
         given: LearningOptions = {"dedupe": True, **options, **tuning}
         settings = settings_from(given, LearningOptions, cls.__name__, ace_model, needs_model=not has_roles)
         book = book_from(given)
+        import_what_the_host_peeks_at()
         if reflector is None or skill_manager is None:
             if settings.models is None:
                 if not book.database.is_server:  # where workers learn

@@ -319,6 +319,7 @@ class Learner:
             self._started = True
             process.finish_at_exit(self._root)
             if self._learn_from != "none":
+                process.import_what_the_host_peeks_at()
                 _warming.wake()
                 self._drainer.wake(self._name)
 
